@@ -1,0 +1,3 @@
+//! tokenweir: a programmable LLM gateway.
+
+pub mod simulator;

@@ -1,0 +1,1 @@
+//! A fake provider that the demo, the tests and the benchmark share.
