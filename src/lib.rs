@@ -1,3 +1,11 @@
-//! tokenweir: a programmable LLM gateway.
+//! tokenweir: a programmable LLM gateway. `ARCHITECTURE.md` is the map.
 
 pub mod simulator;
+pub mod wire;
+
+/// Property tests run the same cases every time.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+}

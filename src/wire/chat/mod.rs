@@ -1,0 +1,5 @@
+//! OpenAI chat completions.
+
+mod inspect;
+
+pub(super) use inspect::inspect;

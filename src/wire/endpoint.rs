@@ -1,0 +1,64 @@
+//! The model endpoints, and the dialect that each speaks.
+
+use bytes::Bytes;
+
+/// A family of request, answer, event and error shapes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Dialect {
+    /// OpenAI chat completions. Legacy completions and embeddings share its usage and error shapes.
+    Chat,
+    Responses,
+}
+
+impl Dialect {
+    /// What keeps a silent stream alive. SDK helpers refuse any event that comes before a stream's opening one,
+    /// so until the stream has `opened` it is always a comment.
+    pub fn heartbeat(self, opened: bool) -> Bytes {
+        Bytes::from_static(match self {
+            Self::Responses if opened => b"event: keepalive\ndata: {\"type\":\"keepalive\"}\n\n",
+            _ => b": keep-alive\n\n",
+        })
+    }
+}
+
+/// A path whose body names a model, and which the gateway therefore routes, limits and meters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Endpoint {
+    Chat,
+    Completions,
+    Responses,
+    Embeddings,
+}
+
+impl Endpoint {
+    pub const ALL: [Self; 4] = [Self::Chat, Self::Completions, Self::Responses, Self::Embeddings];
+
+    /// Clients whose base URL lacks `/v1` are served too.
+    pub fn from_path(path: &str) -> Option<Self> {
+        let path = path.strip_prefix("/v1").unwrap_or(path);
+        let path = path.strip_suffix('/').unwrap_or(path);
+        Self::ALL.into_iter().find(|endpoint| endpoint.path() == path)
+    }
+
+    /// The path below a provider's base URL.
+    pub fn path(self) -> &'static str {
+        match self {
+            Self::Chat => "/chat/completions",
+            Self::Completions => "/completions",
+            Self::Responses => "/responses",
+            Self::Embeddings => "/embeddings",
+        }
+    }
+
+    pub fn dialect(self) -> Dialect {
+        match self {
+            Self::Chat | Self::Completions | Self::Embeddings => Dialect::Chat,
+            Self::Responses => Dialect::Responses,
+        }
+    }
+
+    /// Whether a call here produces output tokens.
+    pub fn generates(self) -> bool {
+        self != Self::Embeddings
+    }
+}

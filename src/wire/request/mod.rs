@@ -1,0 +1,84 @@
+//! A client's request: its bytes, spans into them from one pass, and a list of edits.
+
+mod index;
+mod render;
+mod survey;
+#[cfg(test)]
+mod tests;
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
+pub use index::Facts;
+use index::{Index, same_field};
+pub use render::{Edit, Rendered};
+pub use survey::state_refs;
+
+use super::json::{self, Json};
+use super::{ApiError, Endpoint};
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    endpoint: Endpoint,
+    body: Bytes,
+    index: Index,
+    edits: Vec<Edit>,
+}
+
+impl Request {
+    /// Checks and indexes a body. It is refused if a provider could read its policy fields differently than we do.
+    pub fn parse(endpoint: Endpoint, body: Bytes) -> Result<Self, ApiError> {
+        let index = Index::build(endpoint, &body)?;
+        Ok(Self { endpoint, body, index, edits: Vec::new() })
+    }
+
+    pub fn endpoint(&self) -> Endpoint {
+        self.endpoint
+    }
+
+    /// What routing and limits need to know. Always reflects the edits.
+    pub fn facts(&self) -> &Facts {
+        &self.index.facts
+    }
+
+    /// A top-level field, as edited. `null` counts as missing.
+    pub fn get(&self, name: &str) -> Option<Json<'_>> {
+        let value = match self.edits.iter().rfind(|edit| edit.field == name) {
+            Some(edit) => edit.value.as_deref()?,
+            None => self.original_fields().filter(|(key, _)| key == name).last()?.1.raw(),
+        };
+        Some(Json::trusted(value)).filter(|value| !value.is_null())
+    }
+
+    /// Every top-level field, as edited.
+    pub fn fields(&self) -> impl Iterator<Item = (Cow<'_, str>, Json<'_>)> {
+        let kept =
+            self.original_fields().filter(|(key, _)| !self.edits.iter().any(|edit| same_field(&edit.field, key)));
+        let set =
+            self.edits.iter().filter_map(|edit| Some((Cow::from(&*edit.field), Json::trusted(edit.value.as_ref()?))));
+        kept.chain(set)
+    }
+
+    /// Sets or removes a top-level field for every later attempt. On an error the request is unchanged.
+    pub fn edit(&mut self, edit: Edit) -> Result<(), ApiError> {
+        if let Some(Err(error)) = edit.value.as_deref().map(Json::parse) {
+            return Err(ApiError::bad_request(
+                "invalid_json",
+                format!("The new value of `{}` is {error}.", edit.field),
+            ));
+        }
+        if index::bears_on_facts(&edit) {
+            *self = Self::parse(self.endpoint, self.render(&[&edit]).into_bytes())?;
+        } else {
+            self.edits.retain(|earlier| !same_field(&earlier.field, &edit.field));
+            self.edits.push(edit);
+        }
+        Ok(())
+    }
+
+    fn original_fields(&self) -> impl Iterator<Item = (Cow<'_, str>, Json<'_>)> {
+        self.index.members.iter().map(|member| {
+            (json::unescape(member.key(&self.body)).unwrap_or_default(), Json::trusted(member.value(&self.body)))
+        })
+    }
+}
