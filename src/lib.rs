@@ -1,6 +1,18 @@
 //! tokenweir: a programmable LLM gateway. `ARCHITECTURE.md` is the map.
 
+pub mod admin;
+pub mod call;
+pub mod cli;
+pub mod config;
+pub mod limits;
+pub mod pipeline;
+pub mod routing;
+pub mod server;
 pub mod simulator;
+pub mod snapshot;
+pub mod telemetry;
+pub mod tenant;
+pub mod upstream;
 pub mod wire;
 
 /// Property tests run the same cases every time.

@@ -43,6 +43,8 @@ impl Reading {
             b"ping" | b"keepalive" => Class::Filler,
             b"error" => Class::Error,
             _ if data.is_empty() => Class::Filler,
+            // Only chat ends like this. Elsewhere, coming before the real terminator, it means a cut stream.
+            _ if data == b"[DONE]" && dialect != Dialect::Chat => Class::Error,
             _ if data == b"[DONE]" => Class::End,
             // An event that we cannot read is the client's to judge.
             _ => match dialect {

@@ -1,6 +1,7 @@
 //! The one pass over a request body.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
@@ -36,13 +37,17 @@ const POLICY_FIELDS: &[&str] = &[
     "background",
 ];
 
+/// The names under which providers take a cap on output.
+pub const OUTPUT_CAP_FIELDS: &[&str] =
+    &["max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens", "n_predict"];
+
 const MAX_FIELDS: usize = 1024;
 const MAX_MODEL_BYTES: usize = 512;
 
 /// What routing and limits need to know about a request.
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
-    pub model: String,
+    pub model: Arc<str>,
     pub stream: bool,
     /// Whether the client itself asked for a stream's usage chunk.
     pub wants_usage: bool,
@@ -163,7 +168,7 @@ impl Policy {
             "stream" => self.facts.stream = value.as_bool().ok_or_else(|| wrong("true or false"))?,
             "stream_options" if !value.is_object() => return Err(wrong("an object")),
             "stream_options" => self.facts.wants_usage = wants_usage(value)?,
-            "max_tokens" | "max_completion_tokens" | "max_output_tokens" | "max_new_tokens" | "n_predict" => {
+            _ if OUTPUT_CAP_FIELDS.contains(&name) => {
                 self.facts.output_cap = self.facts.output_cap.max(Some(count()?).filter(|cap| *cap > 0));
             }
             "n" => self.n = count()?,

@@ -9,7 +9,7 @@ mod tests;
 use std::borrow::Cow;
 
 use bytes::Bytes;
-pub use index::Facts;
+pub use index::{Facts, OUTPUT_CAP_FIELDS};
 use index::{Index, same_field};
 pub use render::{Edit, Rendered};
 pub use survey::state_refs;

@@ -1,0 +1,52 @@
+//! `/readyz` and `/metrics`.
+
+use std::time::Instant;
+
+use http::StatusCode;
+use parking_lot::Mutex;
+
+use super::{Reply, respond, text};
+use crate::pipeline::Pipeline;
+use crate::wire::ApiError;
+
+/// Providers' health does not count: a load balancer that dropped every gateway in an outage would only hide the errors.
+pub fn readiness(stopping: bool) -> Reply {
+    match stopping {
+        true => Err(ApiError::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "draining",
+            "This gateway is shutting down. Use another.",
+        )),
+        false => Ok(text("ready\n")),
+    }
+}
+
+pub fn metrics(pipeline: &Pipeline) -> Reply {
+    // Two scrapes at once would see each other's half-filled gauges.
+    static SCRAPING: Mutex<()> = Mutex::new(());
+    let _only = SCRAPING.lock();
+    report_health(pipeline);
+    let rendered = pipeline.services.telemetry.metrics.render();
+    let rendered = rendered
+        .map_err(|error| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "metrics_failed", error.to_string()))?;
+    Ok(respond("text/plain; version=0.0.4; charset=utf-8", rendered))
+}
+
+/// One series for each model that a target names, `*` where the client's name is kept, and one for each that has failed.
+fn report_health(pipeline: &Pipeline) {
+    let (snapshot, gauge) = (&pipeline.snapshot, &pipeline.services.telemetry.metrics.instance_up);
+    gauge.reset();
+    for target in snapshot.routes.routes().flat_map(|route| route.all_targets()) {
+        let provider = &snapshot.provider(target.provider).upstream;
+        for instance in &provider.instances {
+            gauge.with_label_values(&[&*provider.name, &instance.label, target.model_for("*")]).set(1);
+        }
+    }
+    for provider in snapshot.providers() {
+        for (instance, health) in provider.upstream.instances.iter().zip(&provider.health.instances) {
+            for (model, up) in health.report(Instant::now()) {
+                gauge.with_label_values(&[&*provider.upstream.name, &instance.label, &model]).set(up.into());
+            }
+        }
+    }
+}

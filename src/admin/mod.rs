@@ -1,0 +1,83 @@
+//! The admin listener: health, metrics and the admin API.
+
+mod health;
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use async_trait::async_trait;
+use http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE};
+use http::{HeaderValue, Response, StatusCode};
+use pingora_core::apps::http_app::ServeHttp;
+use pingora_core::protocols::http::ServerSession;
+use pingora_core::server::ShutdownWatch;
+
+use crate::config::KeyHash;
+use crate::pipeline::Pipeline;
+use crate::wire::{ApiError, Dialect};
+
+type Reply = Result<Response<Vec<u8>>, ApiError>;
+
+pub struct Admin {
+    current: Arc<ArcSwap<Pipeline>>,
+    stopping: ShutdownWatch,
+}
+
+impl Admin {
+    pub fn new(current: Arc<ArcSwap<Pipeline>>, stopping: ShutdownWatch) -> Self {
+        Self { current, stopping }
+    }
+
+    async fn route(&self, session: &mut ServerSession) -> Reply {
+        let pipeline = self.current.load_full();
+        let path = session.req_header().uri.path().to_owned();
+        if path.starts_with("/admin/") {
+            authorize(&pipeline, session)?;
+        }
+        match (session.req_header().method.as_str(), path.as_str()) {
+            ("GET" | "HEAD", "/healthz") => Ok(text("ok\n")),
+            ("GET" | "HEAD", "/readyz") => health::readiness(*self.stopping.borrow()),
+            ("GET", "/metrics") => health::metrics(&pipeline),
+            _ => Err(ApiError::new(
+                StatusCode::NOT_FOUND,
+                "unknown_path",
+                "There is nothing here. Try /healthz, /readyz or /metrics.",
+            )),
+        }
+    }
+}
+
+#[async_trait]
+impl ServeHttp for Admin {
+    async fn response(&self, session: &mut ServerSession) -> Response<Vec<u8>> {
+        self.route(session).await.unwrap_or_else(|error| {
+            let mut response = respond("application/json", error.body(Dialect::Chat));
+            *response.status_mut() = error.status();
+            response
+        })
+    }
+}
+
+/// Hashes are compared, so the time taken tells nothing about the key.
+fn authorize(pipeline: &Pipeline, session: &ServerSession) -> Result<(), ApiError> {
+    let refuse = |message| Err(ApiError::new(StatusCode::UNAUTHORIZED, "invalid_admin_key", message));
+    let Some(key) = pipeline.snapshot.config.admin.as_ref().and_then(|admin| admin.key.as_ref()) else {
+        return refuse("The admin API is off. Set `admin.key` in the configuration.");
+    };
+    let presented = session.get_header_bytes(AUTHORIZATION).strip_prefix(b"Bearer ").map(KeyHash::of);
+    match presented.is_some() && presented == KeyHash::from_secret(key).ok() {
+        true => Ok(()),
+        false => refuse("The admin key is missing or wrong. Send it as `Authorization: Bearer KEY`."),
+    }
+}
+
+fn text(body: impl Into<Vec<u8>>) -> Response<Vec<u8>> {
+    respond("text/plain; charset=utf-8", body)
+}
+
+fn respond(content_type: &'static str, body: impl Into<Vec<u8>>) -> Response<Vec<u8>> {
+    let mut response = Response::new(body.into());
+    let length = response.body().len().into();
+    response.headers_mut().extend([(CONTENT_TYPE, HeaderValue::from_static(content_type)), (CONTENT_LENGTH, length)]);
+    response
+}

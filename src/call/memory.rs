@@ -1,0 +1,43 @@
+//! The one budget that all buffered request bodies share.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+pub struct MemoryBudget {
+    used: AtomicUsize,
+    limit: usize,
+}
+
+/// A share of the budget, returned on drop.
+pub struct MemoryHold {
+    budget: Arc<MemoryBudget>,
+    bytes: usize,
+}
+
+impl MemoryBudget {
+    pub fn new(limit: usize) -> Arc<Self> {
+        Arc::new(Self { used: AtomicUsize::new(0), limit })
+    }
+
+    pub fn hold(self: &Arc<Self>) -> MemoryHold {
+        MemoryHold { budget: self.clone(), bytes: 0 }
+    }
+}
+
+impl MemoryHold {
+    /// Returns false if the budget has no room.
+    #[must_use]
+    pub fn grow(&mut self, bytes: usize) -> bool {
+        let MemoryBudget { used, limit } = &*self.budget;
+        let granted =
+            used.fetch_update(Relaxed, Relaxed, |used| used.checked_add(bytes).filter(|sum| sum <= limit)).is_ok();
+        self.bytes += if granted { bytes } else { 0 };
+        granted
+    }
+}
+
+impl Drop for MemoryHold {
+    fn drop(&mut self) {
+        self.budget.used.fetch_sub(self.bytes, Relaxed);
+    }
+}

@@ -1,0 +1,77 @@
+//! The core: `call(Call) -> Answer`. Neither names the client's connection.
+
+mod answer;
+mod memory;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use answer::{Answer, Body, Event, Source};
+use async_trait::async_trait;
+use http::{HeaderMap, StatusCode};
+pub use memory::{MemoryBudget, MemoryHold};
+
+use crate::telemetry::Journal;
+use crate::wire::{ApiError, Request};
+
+/// One configuration's routes and tenants, as the stages see them.
+#[async_trait]
+pub trait Gateway: Send + Sync {
+    /// Resolves when the answer's first content is at hand, or when it is known that none will come.
+    /// Dropping the future, or the answer, cancels the provider.
+    async fn call(&self, call: Call) -> Answer;
+}
+
+/// A tenant's position in its snapshot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TenantId(pub usize);
+
+/// Who is calling. Where no tenants are configured, every caller is one tenant with no name.
+#[derive(Clone, Debug)]
+pub struct Caller {
+    pub tenant: TenantId,
+    pub tenant_name: Option<Arc<str>>,
+    pub key_name: Option<Arc<str>>,
+}
+
+pub struct Call {
+    pub gateway: Arc<dyn Gateway>,
+    pub caller: Arc<Caller>,
+    pub journal: Arc<Journal>,
+    pub headers: HeaderMap,
+    pub query: Option<Box<str>>,
+    pub request: Request,
+    /// How much longer the call may wait for limits.
+    pub patience: Duration,
+    /// When the whole call must have ended. Set by the first route that it takes.
+    pub deadline: Option<tokio::time::Instant>,
+    /// Zero for a client's own call.
+    pub depth: u8,
+    /// The body's share of the memory budget, which is returned with the call.
+    pub memory: Option<MemoryHold>,
+}
+
+impl Call {
+    pub const MAX_DEPTH: u8 = 4;
+
+    /// A call made on this one's behalf. It is metered to the same tenant, and shares its slot and its log line.
+    pub fn nested(&self, request: Request) -> Result<Self, ApiError> {
+        if self.depth >= Self::MAX_DEPTH {
+            let message =
+                format!("Routes call each other more than {} deep. The operator must break the loop.", Self::MAX_DEPTH);
+            return Err(ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "route_loop", message).no_retry());
+        }
+        Ok(Self {
+            gateway: self.gateway.clone(),
+            caller: self.caller.clone(),
+            journal: self.journal.clone(),
+            headers: self.headers.clone(),
+            query: self.query.clone(),
+            request,
+            patience: self.patience,
+            deadline: self.deadline,
+            depth: self.depth + 1,
+            memory: None,
+        })
+    }
+}

@@ -1,0 +1,74 @@
+//! The command line: one file per command.
+
+mod check;
+mod demo;
+mod explain;
+mod key;
+mod serve;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+type Outcome = Result<(), Box<dyn std::error::Error>>;
+
+/// A programmable LLM gateway.
+#[derive(Parser)]
+#[command(name = "tokenweir", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the gateway in the foreground
+    Serve(serve::Arguments),
+    /// Run the gateway in front of simulated providers: no key, no download
+    Demo(demo::Arguments),
+    /// Check a configuration
+    Check(check::Arguments),
+    /// Show the route, targets and limits that a request would get
+    Explain(explain::Arguments),
+    /// Make keys for tenants
+    #[command(subcommand)]
+    Key(key::Command),
+}
+
+/// The whole program.
+pub fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    start_diagnostics();
+    let _already_installed = crate::server::crypto_provider().install_default();
+    let outcome = match arguments.command {
+        Command::Serve(arguments) => serve::run(arguments),
+        Command::Demo(arguments) => demo::run(arguments),
+        Command::Check(arguments) => check::run(&arguments),
+        Command::Explain(arguments) => explain::run(arguments),
+        Command::Key(command) => key::run(command),
+    };
+    outcome.map_or_else(
+        |error| {
+            eprintln!("tokenweir: {error}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+/// Libraries stay at errors whatever `TOKENWEIR_LOG` says: below that, Pingora prints headers with their keys.
+fn start_diagnostics() {
+    let level =
+        std::env::var("TOKENWEIR_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(log::LevelFilter::Info);
+    env_logger::Builder::new()
+        .filter_level(log::LevelFilter::Error)
+        .filter_module("tokenweir", level)
+        .format(|out, record| writeln!(out, "tokenweir: {}: {}", record.level().as_str().to_lowercase(), record.args()))
+        .init();
+}
+
+/// Unlike `println!`, does not panic when the reader has gone.
+fn print(text: impl std::fmt::Display) -> Outcome {
+    Ok(writeln!(std::io::stdout(), "{text}")?)
+}

@@ -1,0 +1,157 @@
+//! The configuration file: its types, and the checks that need nothing but the file. Data only.
+
+mod error;
+mod load;
+mod provider;
+mod route;
+mod secret;
+mod tenant;
+mod units;
+mod validate;
+mod yaml;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+pub use error::{ConfigError, Located, Place, suggest};
+pub use load::read_text;
+pub use provider::{Ejection, HttpVersion, ProviderConfig, ProviderKind, ProviderUrl};
+pub use route::{Balance, RouteConfig, TargetConfig, Timeouts, When};
+pub use secret::Secret;
+use serde::{Deserialize, Deserializer};
+pub use tenant::{KeyConfig, KeyHash, RateLimits, TenantConfig, TenantLimitsConfig};
+pub use units::{Address, FilePath, Header, Interval, List, Rate, Size, Switch};
+pub use yaml::{JsonText, Shape};
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Config {
+    pub listen: Located<Address>,
+    pub tls: Option<TlsConfig>,
+    pub admin: Option<AdminConfig>,
+    pub threads: Option<NonZeroUsize>,
+    pub state_dir: Option<FilePath>,
+    pub access_log: AccessLogTarget,
+    /// Lets callers with no key spend a provider key from beyond loopback.
+    pub anonymous: bool,
+    pub cors: Option<CorsConfig>,
+    pub max_body: Size,
+    /// Shared by all request bodies that are in memory at once.
+    pub body_memory: Option<Size>,
+    /// The time that a body gets, before what it earns by arriving.
+    pub body_timeout: Interval,
+    /// The most that one event, or one plain answer, may hold.
+    pub max_answer: Size,
+    pub heartbeat: Located<Interval>,
+    /// How long a stream's header waits for the first content.
+    pub hold_header: Interval,
+    pub providers: BTreeMap<String, ProviderConfig>,
+    pub routes: Vec<RouteConfig>,
+    pub tenants: BTreeMap<String, TenantConfig>,
+    /// Other files that hold parts of this one. They are merged in before anything else is read.
+    pub include: List<String>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            listen: Located::new(Address(SocketAddr::from(([127, 0, 0, 1], 8080)))),
+            tls: None,
+            admin: None,
+            threads: None,
+            state_dir: None,
+            access_log: AccessLogTarget::Stdout,
+            anonymous: false,
+            cors: None,
+            max_body: Size::mebibytes(64),
+            body_memory: None,
+            body_timeout: Interval::seconds(10),
+            max_answer: Size::mebibytes(256),
+            heartbeat: Located::new(Interval::seconds(15)),
+            hold_header: Interval::seconds(50),
+            providers: BTreeMap::new(),
+            routes: Vec::new(),
+            tenants: BTreeMap::new(),
+            include: List::default(),
+        }
+    }
+}
+
+/// Whose credential reaches the provider, and so who may do what.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// No tenants and no provider key: the client's own credential is forwarded, and every path passes through.
+    Forwarding,
+    /// A provider key, but no tenants: whoever can connect may spend it.
+    Anonymous,
+    Tenants,
+}
+
+impl Config {
+    pub fn mode(&self) -> Mode {
+        if !self.tenants.is_empty() {
+            Mode::Tenants
+        } else if self.providers.values().any(ProviderConfig::has_credential) {
+            Mode::Anonymous
+        } else {
+            Mode::Forwarding
+        }
+    }
+
+    /// The largest body that can be held: one that is over the shared budget could never be.
+    pub fn max_body(&self) -> Size {
+        Size(self.max_body.0.min(self.body_memory()))
+    }
+
+    pub fn body_memory(&self) -> usize {
+        self.body_memory.map_or(Size::mebibytes(512).0.max(self.max_body.0), |size| size.0)
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TlsConfig {
+    pub cert: Located<FilePath>,
+    pub key: Located<FilePath>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AdminConfig {
+    #[serde(default = "default_admin_address")]
+    pub listen: Located<Address>,
+    pub key: Option<Secret>,
+}
+
+fn default_admin_address() -> Located<Address> {
+    Located::new(Address(SocketAddr::from(([127, 0, 0, 1], 9090))))
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CorsConfig {
+    pub origins: Located<List<String>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum AccessLogTarget {
+    Stdout,
+    Off,
+    File(PathBuf),
+}
+
+impl<'de> Deserialize<'de> for AccessLogTarget {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        Ok(match text.to_ascii_lowercase().as_str() {
+            "stdout" | "on" | "true" => Self::Stdout,
+            "off" | "false" => Self::Off,
+            _ => Self::File(Place::here().resolve(&text)),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,156 @@
+//! `tenants`: who may call, and how much.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::num::{NonZeroU32, NonZeroU64};
+
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+use ring::digest::{SHA256, digest};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
+use super::{FilePath, Interval, List, Located, Place, Rate, Secret, Shape};
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct TenantConfig {
+    pub keys: List<KeyConfig>,
+    /// Globs over the models that the tenant may ask for. All, when absent.
+    pub models: Option<List<String>>,
+    /// The providers that its calls may reach. All, when absent.
+    pub providers: Option<List<Located<String>>>,
+    pub limits: TenantLimitsConfig,
+    #[serde(skip)]
+    pub place: Place,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct RateLimits {
+    pub requests: Option<Rate>,
+    pub tokens: Option<Rate>,
+    pub concurrency: Option<NonZeroU32>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct TenantLimitsConfig {
+    pub requests: Option<Rate>,
+    pub tokens: Option<Rate>,
+    /// The capacity of the one bucket above. With both, each states its own.
+    pub burst: Option<NonZeroU64>,
+    pub concurrency: Option<NonZeroU32>,
+    /// Further limits, each shared by the models that its glob matches.
+    pub models: BTreeMap<String, RateLimits>,
+    pub max_wait: Interval,
+    /// When false, what would be refused is only logged.
+    pub enforce: bool,
+    /// The output that is reserved for a call that sends no cap.
+    pub assumed_output: u32,
+}
+
+impl Default for TenantLimitsConfig {
+    fn default() -> Self {
+        Self {
+            requests: None,
+            tokens: None,
+            burst: None,
+            concurrency: None,
+            models: BTreeMap::new(),
+            max_wait: Interval::seconds(3),
+            enforce: true,
+            assumed_output: 1024,
+        }
+    }
+}
+
+impl TenantLimitsConfig {
+    /// The limits on all of the tenant's calls together.
+    pub fn overall(&self) -> RateLimits {
+        let with_burst = |rate: Option<Rate>| rate.map(|rate| Rate { burst: self.burst.unwrap_or(rate.burst), ..rate });
+        RateLimits {
+            requests: with_burst(self.requests),
+            tokens: with_burst(self.tokens),
+            concurrency: self.concurrency,
+        }
+    }
+}
+
+/// The SHA-256 of a key. Keys are held in no other form.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct KeyHash(pub [u8; 32]);
+
+impl KeyHash {
+    pub fn of(key: &[u8]) -> Self {
+        Self(digest(&SHA256, key).as_ref().try_into().unwrap_or_default())
+    }
+
+    /// From a key, or from its hash written as `sha256:HEX`.
+    pub fn from_secret(secret: &Secret) -> Result<Self, &'static str> {
+        let Some(digits) = secret.expose().strip_prefix("sha256:") else {
+            return Ok(Self::of(secret.expose().as_bytes()));
+        };
+        let mut hash = [0; 32];
+        hex::decode_to_slice(digits, &mut hash).map(|()| Self(hash)).map_err(
+            |_| "`sha256:` must be followed by 64 hexadecimal digits. `tokenweir key new` prints a key and its hash.",
+        )
+    }
+}
+
+impl fmt::Display for KeyHash {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "sha256:{}", hex::encode(self.0))
+    }
+}
+
+/// A key alone, or `{ name, key, expires }`.
+#[derive(Debug)]
+pub struct KeyConfig {
+    pub name: Option<String>,
+    pub hash: KeyHash,
+    pub expires: Option<Timestamp>,
+    pub place: Place,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+struct LongKey {
+    name: Option<String>,
+    key: Option<Secret>,
+    file: Option<FilePath>,
+    expires: Option<Expiry>,
+}
+
+impl<'de> Deserialize<'de> for KeyConfig {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let long = match Shape::here() {
+            Shape::Map => LongKey::deserialize(deserializer)?,
+            _ => LongKey { key: Some(Secret::deserialize(deserializer)?), ..LongKey::default() },
+        };
+        let secret = match (long.key, long.file) {
+            (Some(secret), None) => secret,
+            (None, Some(file)) => Secret::from_file(&file)?,
+            _ => return Err(Error::custom("a key needs either `key` or `file`. Give one of them.")),
+        };
+        let hash = KeyHash::from_secret(&secret).map_err(Error::custom)?;
+        Ok(Self { name: long.name, hash, expires: long.expires.map(|Expiry(at)| at), place: Place::here() })
+    }
+}
+
+/// A moment. A date alone, or a time with no offset, is in UTC.
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+struct Expiry(Timestamp);
+
+impl TryFrom<String> for Expiry {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let moment = text.parse().or_else(|_| TimeZone::UTC.to_timestamp(text.parse::<DateTime>()?));
+        moment
+            .map(Self)
+            .map_err(|_| format!("`{text}` is not a date. Write one such as 2027-06-01 or 2027-06-01T18:00:00+08:00."))
+    }
+}

@@ -1,0 +1,73 @@
+//! The guard of one attempt. It travels with the provider's connection, and settles when dropped, on every way out.
+
+use std::sync::Arc;
+
+use super::Services;
+use crate::call::Caller;
+use crate::limits::{Allowance, Hold};
+use crate::telemetry::{AttemptResult, Journal};
+use crate::tenant::Issuer;
+use crate::upstream::Progress;
+use crate::wire::Usage;
+
+pub struct Bill {
+    pub services: Arc<Services>,
+    pub journal: Arc<Journal>,
+    pub caller: Arc<Caller>,
+    pub issuer: Issuer,
+    /// The tenant's reservation.
+    pub allowance: Arc<Allowance>,
+    /// The provider's slot and reservation.
+    pub room: Option<Hold>,
+    pub estimated_prompt: u64,
+    pub progress: Progress,
+    /// `Cancelled` until something else is known.
+    pub result: AttemptResult,
+    /// Whether the provider got as far as content.
+    pub produced: bool,
+}
+
+impl Bill {
+    /// Makes the ids that the answer has named the caller's. This must come before the caller sees them.
+    pub fn record_ids(&mut self) {
+        let issued = &mut self.progress.reading.issued;
+        if !issued.is_empty() {
+            self.services.ownership.record(&self.caller, issued.drain(..), &self.issuer);
+        }
+    }
+
+    /// What to charge, and whether any of it is an estimate.
+    fn charge(&self) -> (Usage, bool) {
+        let reading = &self.progress.reading;
+        let output = reading.output.tokens().min(Usage::MAX_TOKENS);
+        // A provider that failed before it produced anything does not bill. One that we walked away from may.
+        let abandoned = matches!(self.result, AttemptResult::Cancelled | AttemptResult::Timeout);
+        match reading.usage {
+            // A running total from a stream that was cut can be behind.
+            Some(usage)
+                if self.result != AttemptResult::Ok && reading.finished_choices == 0 && usage.output < output =>
+            {
+                (Usage { output, ..usage }, true)
+            }
+            Some(usage) => (usage, false),
+            None if self.produced || abandoned && self.progress.sent => {
+                (Usage { input: self.estimated_prompt, output, ..Usage::default() }, true)
+            }
+            None => (Usage::default(), false),
+        }
+    }
+}
+
+impl Drop for Bill {
+    fn drop(&mut self) {
+        let (usage, estimated) = self.charge();
+        self.allowance.spend(usage.total());
+        if let Some(room) = &self.room {
+            room.spend(usage.total());
+        }
+        self.services.telemetry.metrics.count_attempt(&self.issuer.provider, self.result);
+        let mut entry = self.journal.entry();
+        entry.usage += usage;
+        entry.usage_estimated |= estimated;
+    }
+}

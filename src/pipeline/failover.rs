@@ -1,0 +1,157 @@
+//! Admits a call, and tries its candidates until one answers.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use http::{HeaderValue, StatusCode};
+
+use super::flight::{Crash, Flight};
+use super::{PROVIDER_HEADER, Pipeline, Routed, verdict};
+use crate::call::{Answer, Call};
+use crate::limits::{Allowance, Claim, Need, Refusal};
+use crate::routing::{Candidate, Next, Plan, Route};
+use crate::telemetry::Outcome;
+use crate::wire::ApiError;
+
+struct Failover<'a> {
+    pipeline: &'a Pipeline,
+    call: &'a Call,
+    route: &'a Route,
+    need: Need,
+    plan: Plan<'a>,
+    patience: Duration,
+    allowance: Arc<Allowance>,
+    last_crash: Option<Box<Crash<'a>>>,
+    last_refusal: Option<Refusal>,
+}
+
+pub async fn run<'a>(pipeline: &'a Pipeline, call: &'a Call, routed: Routed<'a>) -> Result<Answer, ApiError> {
+    let Routed { route, candidates, need } = routed;
+    let (limits, facts) = (&pipeline.snapshot.tenant(&call.caller).limits, call.request.facts());
+    let mut patience = call.patience;
+    let allowance = Arc::new(limits.reserve(&facts.model, need, &mut patience, &call.journal).await?);
+
+    // An SDK that is already retrying gets failover, but no repeats on top of its own.
+    let sdk_is_retrying = call.headers.get("x-stainless-retry-count").is_some_and(|count| count != "0");
+    let plan = Plan::new(candidates, if sdk_is_retrying { 0 } else { route.retries });
+    let mut failover =
+        Failover { pipeline, call, route, need, plan, patience, allowance, last_crash: None, last_refusal: None };
+
+    while let Some(flight) = failover.next_flight().await {
+        let answer = match route.hedge_after.filter(|_| facts.stream) {
+            Some(after) => Box::pin(failover.race(flight, after)).await,
+            None => flight.fly().await.map_err(|crash| failover.note(crash)).ok(),
+        };
+        if let Some(answer) = answer {
+            return Ok(answer);
+        }
+    }
+    failover.give_up()
+}
+
+impl<'a> Failover<'a> {
+    async fn next_flight(&mut self) -> Option<Flight<'a>> {
+        loop {
+            let flight = match self.plan.next_step()? {
+                Next::Fresh(candidate) => self.board_now(candidate, self.allowance.clone()).await,
+                Next::Crowded(candidate) => {
+                    let mut patience = self.patience;
+                    let flight = self.board(candidate, self.allowance.clone(), &mut patience).await;
+                    self.patience = patience;
+                    flight
+                }
+                Next::Repeat(_, due) if self.call.deadline.is_some_and(|deadline| deadline.into_std() <= due) => None,
+                Next::Repeat(candidate, due) => {
+                    Box::pin(tokio::time::sleep_until(due.into())).await;
+                    self.board(candidate, self.allowance.clone(), &mut Duration::default()).await
+                }
+            };
+            if flight.is_some() {
+                return flight;
+            }
+        }
+    }
+
+    /// A first try at a candidate, if it has room now. If not, the plan comes back to it last.
+    async fn board_now(&mut self, candidate: Candidate<'a>, allowance: Arc<Allowance>) -> Option<Flight<'a>> {
+        let flight = self.board(candidate, allowance, &mut Duration::default()).await;
+        match flight {
+            Some(_) => candidate.target.health.retry_budget.earn(),
+            None => self.plan.no_room(candidate),
+        }
+        flight
+    }
+
+    /// Takes the provider's slot, request and tokens.
+    async fn board(
+        &mut self,
+        candidate: Candidate<'a>,
+        allowance: Arc<Allowance>,
+        patience: &mut Duration,
+    ) -> Option<Flight<'a>> {
+        let mut room = None;
+        if let Some(limiter) = &self.pipeline.snapshot.provider(candidate.target.provider).limiter {
+            let taken = Box::pin(limiter.acquire(Claim { call: true, tokens: Some(self.need) }, patience)).await;
+            room = Some(taken.map_err(|refusal| self.last_refusal = Some(refusal)).ok()?);
+        }
+        Some(Flight { pipeline: self.pipeline, call: self.call, route: self.route, candidate, allowance, room })
+    }
+
+    /// Whenever one attempt has run alone for `after`, starts a second. The first content wins, and the loser is dropped.
+    async fn race(&mut self, first: Flight<'a>, after: Duration) -> Option<Answer> {
+        let mut running = FuturesUnordered::new();
+        running.push(first.fly());
+        let (mut may_hedge, mut crashes) = (true, Vec::new());
+        while !running.is_empty() {
+            tokio::select! {
+                Some(landed) = running.next() => match landed {
+                    Ok(answer) => return Some(answer),
+                    Err(crash) => crashes.push(crash),
+                },
+                () = tokio::time::sleep(after), if may_hedge && running.len() == 1 => match self.hedge().await {
+                    Some(flight) => running.push(flight.fly()),
+                    None => may_hedge = false,
+                },
+            }
+        }
+        crashes.into_iter().for_each(|crash| self.note(crash));
+        None
+    }
+
+    async fn hedge(&mut self) -> Option<Flight<'a>> {
+        let Call { caller, request, journal, .. } = self.call;
+        let limits = &self.pipeline.snapshot.tenant(caller).limits;
+        let allowance = Arc::new(limits.reserve_again(&request.facts().model, self.need, journal).await.ok()?);
+        loop {
+            let candidate = self.plan.next_fresh()?;
+            if let Some(flight) = self.board_now(candidate, allowance.clone()).await {
+                return Some(flight);
+            }
+        }
+    }
+
+    fn note(&mut self, crash: Box<Crash<'a>>) {
+        self.plan.failed(crash.candidate, crash.verdict.setback, Instant::now());
+        self.last_crash = Some(crash);
+    }
+
+    fn give_up(self) -> Result<Answer, ApiError> {
+        let Some(crash) = self.last_crash else {
+            let nothing_tried = || {
+                ApiError::new(StatusCode::BAD_GATEWAY, "no_target", "No target could be tried. Send the request again.")
+            };
+            return Err(self.last_refusal.map_or_else(nothing_tried, Into::into));
+        };
+        let Crash { provider, failure, verdict, .. } = *crash;
+        let has_hint = failure.wait_hint().is_some();
+        let mut answer = verdict::answer(failure, verdict, &provider.name, self.call.request.endpoint().dialect());
+        answer.headers.insert(PROVIDER_HEADER, provider.name_header.clone());
+        // We have retried already, and an SDK would triple that. A provider's own hint is still worth following.
+        if answer.outcome == Outcome::Failed && !has_hint && self.call.journal.entry().attempts > 1 {
+            answer.headers.insert("x-should-retry", HeaderValue::from_static("false"));
+        }
+        Ok(answer)
+    }
+}

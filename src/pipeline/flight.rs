@@ -1,0 +1,127 @@
+//! One admitted attempt, from its start to the answer that it brings or the failure that it ends in.
+
+use std::sync::Arc;
+
+use tokio::time::{Instant, timeout_at};
+
+use super::bill::Bill;
+use super::live::Live;
+use super::verdict::{self, Verdict};
+use super::{PROVIDER_HEADER, Pipeline, route};
+use crate::call::{Answer, Body, Call};
+use crate::limits::{Allowance, Hold};
+use crate::routing::{Candidate, Route, Setback};
+use crate::telemetry::AttemptResult;
+use crate::upstream::{Attempt, Failure, Progress, Provider, Reply, ReplyBody};
+
+pub struct Flight<'a> {
+    pub pipeline: &'a Pipeline,
+    pub call: &'a Call,
+    pub route: &'a Route,
+    pub candidate: Candidate<'a>,
+    pub allowance: Arc<Allowance>,
+    pub room: Option<Hold>,
+}
+
+pub struct Crash<'a> {
+    pub candidate: Candidate<'a>,
+    pub provider: &'a Provider,
+    pub failure: Failure,
+    pub verdict: Verdict,
+}
+
+impl<'a> Flight<'a> {
+    pub async fn fly(mut self) -> Result<Answer, Box<Crash<'a>>> {
+        let Self { pipeline, call, route, candidate, .. } = self;
+        let provider = &pipeline.snapshot.provider(candidate.target.provider).upstream;
+        let (timeouts, model, now) = (route.timeouts, self.model(), Instant::now());
+        let mut bill = self.open_bill();
+        candidate.health().attempting(model, now.into_std());
+
+        let (setting, limit) = match call.request.facts().stream {
+            true => ("first_token", timeouts.first_token),
+            false => ("answer", timeouts.answer),
+        };
+        let deadline = call.deadline.unwrap_or(now + timeouts.total.0);
+        let instance = &provider.instances[candidate.instance];
+        let attempt = Attempt {
+            provider,
+            instance,
+            call,
+            model,
+            edits: &candidate.target.edits,
+            connect_within: timeouts.connect.0,
+        };
+        match timeout_at(deadline.min(now + limit.0), attempt.run(&mut bill.progress)).await {
+            Ok(Ok(reply)) => Ok(self.land(reply, bill, provider, deadline)),
+            Ok(Err(failure)) => Err(self.crash(failure, bill, provider)),
+            Err(_) if now + limit.0 < deadline => Err(self.crash(Failure::Timeout(setting, limit), bill, provider)),
+            Err(_) => {
+                let mut crash = self.crash(Failure::Timeout("total", timeouts.total), bill, provider);
+                crash.verdict.setback = Setback::Final;
+                Err(crash)
+            }
+        }
+    }
+
+    fn model(&self) -> &'a Arc<str> {
+        self.candidate.target.model.as_ref().unwrap_or(&self.call.request.facts().model)
+    }
+
+    fn open_bill(&mut self) -> Bill {
+        let issuer = route::issuer(&self.pipeline.snapshot, self.candidate);
+        self.call.journal.entry().attempts += 1;
+        self.note_provider(&issuer.provider);
+        Bill {
+            services: self.pipeline.services.clone(),
+            journal: self.call.journal.clone(),
+            caller: self.call.caller.clone(),
+            issuer,
+            allowance: self.allowance.clone(),
+            room: self.room.take(),
+            estimated_prompt: self.call.request.facts().prompt_tokens,
+            progress: Progress::default(),
+            result: AttemptResult::Cancelled,
+            produced: false,
+        }
+    }
+
+    fn note_provider(&self, name: &Arc<str>) {
+        if self.call.depth == 0 {
+            let mut entry = self.call.journal.entry();
+            (entry.provider, entry.model) = (Some(name.clone()), Some(self.model().clone()));
+        }
+    }
+
+    fn land(&self, reply: Reply, mut bill: Bill, provider: &Provider, deadline: Instant) -> Answer {
+        let Reply { status, mut headers, body } = reply;
+        bill.produced = true;
+        bill.record_ids();
+        // A hedge that began later may have lost.
+        self.note_provider(&provider.name);
+        headers.insert(PROVIDER_HEADER, provider.name_header.clone());
+        let body = match body {
+            ReplyBody::Whole(bytes) => {
+                bill.result = AttemptResult::Ok;
+                Body::Whole(bytes)
+            }
+            ReplyBody::Stream(held, events) => {
+                let dialect = self.call.request.endpoint().dialect();
+                Body::Stream(Box::new(Live::new(held, events, bill, dialect, self.route.timeouts, deadline)))
+            }
+        };
+        self.candidate.health().succeeded(self.model());
+        Answer { status, ..Answer::ok(headers, body) }
+    }
+
+    fn crash(&self, failure: Failure, mut bill: Bill, provider: &'a Provider) -> Box<Crash<'a>> {
+        let verdict = verdict::judge(&failure, self.pipeline.snapshot.mode, self.candidate.target.model.is_some());
+        bill.result = verdict.result;
+        self.call.journal.entry().reason = Some(failure.to_string().into());
+        let (health, model, now) = (self.candidate.health(), self.model(), std::time::Instant::now());
+        if verdict.unhealthy && health.failed(model, failure.wait_hint(), now) {
+            log::warn!("{} is out for {model:?}: it {failure}", bill.issuer.instance);
+        }
+        Box::new(Crash { candidate: self.candidate, provider, failure, verdict })
+    }
+}

@@ -1,0 +1,57 @@
+//! The request's path.
+
+mod bill;
+mod failover;
+mod flight;
+mod live;
+mod models;
+mod passage;
+mod route;
+mod verdict;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use http::HeaderName;
+pub use passage::Passage;
+pub use route::Routed;
+
+use crate::call::{Answer, Call, Gateway, MemoryBudget};
+use crate::snapshot::Snapshot;
+use crate::telemetry::Telemetry;
+use crate::tenant::Ownership;
+use crate::wire::ApiError;
+
+pub const PROVIDER_HEADER: HeaderName = HeaderName::from_static("x-tokenweir-provider");
+
+/// What belongs to the process, and not to one configuration.
+pub struct Services {
+    pub telemetry: Arc<Telemetry>,
+    pub ownership: Ownership,
+    pub body_memory: Arc<MemoryBudget>,
+}
+
+pub struct Pipeline {
+    pub snapshot: Snapshot,
+    pub services: Arc<Services>,
+}
+
+#[async_trait]
+impl Gateway for Pipeline {
+    async fn call(&self, call: Call) -> Answer {
+        let dialect = call.request.endpoint().dialect();
+        self.answer(call).await.unwrap_or_else(|error| Answer::error(&error, dialect))
+    }
+}
+
+impl Pipeline {
+    /// The server has identified the caller, taken its slot, and read the body.
+    async fn answer(&self, mut call: Call) -> Result<Answer, ApiError> {
+        route::check_model(&self.snapshot, &call.caller, &call.request)?;
+        let route = route::choose(&self.snapshot, &call.caller, &call.headers, &call.request)?;
+        route::enter(&mut call, route);
+        let home = self.locate_state(&call.caller, &call.request.facts().state_refs, route)?;
+        let routed = Routed::new(&self.snapshot, route, &call.caller, &call.request, home.as_ref())?;
+        failover::run(self, &call, routed).await
+    }
+}

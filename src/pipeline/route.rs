@@ -1,0 +1,129 @@
+//! From a request to the candidates that it may try, and the tokens that it must reserve.
+
+use std::time::Instant;
+
+use http::{HeaderMap, StatusCode};
+
+use super::Pipeline;
+use crate::call::{Call, Caller};
+use crate::config::Mode;
+use crate::limits::Need;
+use crate::routing::{Asker, Candidate, Candidates, Route, Target};
+use crate::snapshot::Snapshot;
+use crate::tenant::Issuer;
+use crate::wire::state::StateRef;
+use crate::wire::{ApiError, Request};
+
+pub struct Routed<'s> {
+    pub route: &'s Route,
+    /// In the order in which they will be tried. Never empty.
+    pub candidates: Candidates<'s>,
+    pub need: Need,
+}
+
+pub fn check_model(snapshot: &Snapshot, caller: &Caller, request: &Request) -> Result<(), ApiError> {
+    let model = &request.facts().model;
+    if snapshot.tenant(caller).access.allows_model(model) {
+        return Ok(());
+    }
+    let message = format!("Your key may not use the model `{model}`. GET /v1/models lists those that it may.");
+    Err(ApiError::new(StatusCode::FORBIDDEN, "model_not_allowed", message).param("model"))
+}
+
+pub fn choose<'s>(
+    snapshot: &'s Snapshot,
+    caller: &Caller,
+    headers: &HeaderMap,
+    request: &Request,
+) -> Result<&'s Route, ApiError> {
+    let asker = Asker { tenant: caller.tenant_name.as_deref(), headers };
+    snapshot.routes.for_request(asker, request.facts()).ok_or_else(|| model_not_found(&request.facts().model))
+}
+
+pub fn model_not_found(model: &str) -> ApiError {
+    let message = format!("No route takes this request for the model `{model}`. GET /v1/models lists the models.");
+    ApiError::new(StatusCode::NOT_FOUND, "model_not_found", message).param("model")
+}
+
+/// Puts the call on a route.
+pub fn enter(call: &mut Call, route: &Route) {
+    let deadline = tokio::time::Instant::now() + route.timeouts.total.0;
+    call.deadline = Some(call.deadline.map_or(deadline, |outer| outer.min(deadline)));
+    if call.depth == 0 {
+        call.journal.entry().route = Some(route.name.clone());
+    }
+}
+
+impl<'s> Routed<'s> {
+    /// What a request would get if it came now and named no provider-side state.
+    pub fn preview(
+        snapshot: &'s Snapshot,
+        caller: &Caller,
+        headers: &HeaderMap,
+        request: &Request,
+    ) -> Result<Self, ApiError> {
+        check_model(snapshot, caller, request)?;
+        Self::new(snapshot, choose(snapshot, caller, headers, request)?, caller, request, None)
+    }
+
+    pub(super) fn new(
+        snapshot: &'s Snapshot,
+        route: &'s Route,
+        caller: &Caller,
+        request: &Request,
+        home: Option<&Issuer>,
+    ) -> Result<Self, ApiError> {
+        let facts = request.facts();
+        let candidates = candidates(snapshot, route, caller, &facts.model, home)?;
+        let assumed = snapshot.tenant(caller).limits.assumed_output;
+        let caps = candidates.iter().map(|candidate| candidate.target.output_cap(facts.output_cap).unwrap_or(assumed));
+        let cap = caps.max().filter(|_| request.endpoint().generates()).unwrap_or(0);
+        Ok(Self {
+            route,
+            candidates,
+            need: Need { prompt: facts.prompt_tokens, output: cap.saturating_mul(facts.generations) },
+        })
+    }
+}
+
+/// The route's instances that the caller may reach. State that lives at `home` can be read nowhere else.
+pub(super) fn candidates<'s>(
+    snapshot: &Snapshot,
+    route: &'s Route,
+    caller: &Caller,
+    model: &str,
+    home: Option<&Issuer>,
+) -> Result<Candidates<'s>, ApiError> {
+    let access = &snapshot.tenant(caller).access;
+    let allowed = |target: &Target| access.allows_provider(&snapshot.provider(target.provider).upstream.name);
+    let mut candidates = route.candidates(model, allowed, Instant::now());
+    if candidates.is_empty() {
+        let message =
+            format!("Your key may use none of the providers behind `{}`. Ask the gateway's operator.", route.name);
+        return Err(ApiError::new(StatusCode::FORBIDDEN, "provider_not_allowed", message));
+    }
+    if let Some(home) = home {
+        let at_home = |candidate: &Candidate<'_>| issuer(snapshot, *candidate) == *home;
+        if candidates.iter().any(at_home) {
+            candidates.retain(|candidate| at_home(candidate));
+        }
+    }
+    Ok(candidates)
+}
+
+pub(super) fn issuer(snapshot: &Snapshot, candidate: Candidate<'_>) -> Issuer {
+    let provider = &snapshot.provider(candidate.target.provider).upstream;
+    Issuer { provider: provider.name.clone(), instance: provider.instances[candidate.instance].label.clone() }
+}
+
+impl Pipeline {
+    /// Where the provider-side state that a request names lives. Refuses state that is not the caller's.
+    pub(super) fn locate_state(
+        &self,
+        caller: &Caller,
+        refs: &[StateRef],
+        route: &Route,
+    ) -> Result<Option<Issuer>, ApiError> {
+        self.services.ownership.locate(caller, refs, route.foreign_ids || self.snapshot.mode == Mode::Forwarding)
+    }
+}

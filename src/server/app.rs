@@ -1,0 +1,243 @@
+//! The public listener: from a request's header to the last byte of its answer.
+//!
+//! This is a bare `HttpServerApp`. `ProxyHttp`'s loop cannot replay a large body, hold a header back or hedge, so
+//! model calls could not use it, and its future would add 12 KB to every open stream.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use async_trait::async_trait;
+use bytes::Bytes;
+use http::{Method, StatusCode};
+use percent_encoding::percent_decode_str;
+use pingora_core::ErrorType;
+use pingora_core::apps::{HttpPersistentSettings, HttpServerApp, HttpServerOptions, ReusedHttpStream};
+use pingora_core::protocols::http::ServerSession;
+use pingora_core::server::ShutdownWatch;
+
+use super::client::{Client, Gone};
+use super::stream::Relay;
+use super::{body, passthrough};
+use crate::call::{Answer, Body, Call, Caller, Gateway};
+use crate::config::Mode;
+use crate::limits::Admitted;
+use crate::pipeline::Pipeline;
+use crate::snapshot::BrowserPolicy;
+use crate::telemetry::Journal;
+use crate::wire::{ApiError, Dialect, Endpoint, Request};
+
+/// For the next request's header to arrive in full. Longer than load balancers keep idle connections, so that it
+/// is they who close first.
+const IDLE_CONNECTION: Duration = Duration::from_secs(75);
+/// For a client to take in one write.
+const STALLED_CLIENT: Duration = Duration::from_secs(300);
+
+/// Why a request ends before its answer does.
+pub enum Stop {
+    /// Nothing has been written, and this is to be the answer.
+    Error(ApiError),
+    Gone,
+}
+
+impl From<ApiError> for Stop {
+    fn from(error: ApiError) -> Self {
+        Self::Error(error)
+    }
+}
+
+impl From<Gone> for Stop {
+    fn from(_: Gone) -> Self {
+        Self::Gone
+    }
+}
+
+pub struct App {
+    current: Arc<ArcSwap<Pipeline>>,
+    options: HttpServerOptions,
+}
+
+impl App {
+    pub fn new(current: Arc<ArcSwap<Pipeline>>) -> Self {
+        let mut options = HttpServerOptions::default();
+        (options.h2c, options.h2_idle_timeout) = (true, Some(IDLE_CONNECTION));
+        Self { current, options }
+    }
+}
+
+#[async_trait]
+impl HttpServerApp for App {
+    async fn process_new_http(
+        self: &Arc<Self>,
+        mut session: ServerSession,
+        stopping: &ShutdownWatch,
+    ) -> Option<ReusedHttpStream> {
+        // The one timeout here takes the place of Pingora's, which start again with every byte.
+        session.set_keepalive(Some(0));
+        session.set_read_timeout(None);
+        match tokio::time::timeout(IDLE_CONNECTION, session.read_request()).await.ok()? {
+            Ok(true) => {}
+            Err(error) if error.etype == ErrorType::InvalidHTTPHeader => {
+                return Box::pin(session.respond_error(400)).await.ok().and(None);
+            }
+            _ => return None,
+        }
+        session.set_write_timeout(Some(STALLED_CLIENT));
+        session.set_pipelining_enabled(true);
+
+        let pipeline = self.current.load_full();
+        let journal = Journal::begin(pipeline.services.telemetry.clone());
+        let origin = pipeline.snapshot.browsers.allowed_origin(&session.req_header().headers);
+        let endpoint = Endpoint::from_path(session.req_header().uri.path());
+        let mut client = Client { session: &mut session, stopping, journal, origin, slot: None };
+        match serve(&mut client, &pipeline, endpoint).await {
+            Ok(()) => {}
+            Err(Stop::Error(error)) => {
+                let answer = Answer::error(&error, endpoint.map_or(Dialect::Chat, Endpoint::dialect));
+                Box::pin(client.reply(answer)).await.ok()?;
+            }
+            Err(Stop::Gone) => {
+                let Client { journal, .. } = client;
+                journal.entry().duration.get_or_insert(journal.elapsed());
+                return None;
+            }
+        }
+        drop(client);
+
+        let settings = HttpPersistentSettings::for_session(&session);
+        Some(ReusedHttpStream::from_reusable_stream(session.finish().await.ok()??, settings))
+    }
+
+    fn server_options(&self) -> Option<&HttpServerOptions> {
+        Some(&self.options)
+    }
+}
+
+async fn serve(client: &mut Client<'_>, pipeline: &Arc<Pipeline>, endpoint: Option<Endpoint>) -> Result<(), Stop> {
+    let (snapshot, request) = (&pipeline.snapshot, client.session.req_header());
+    if endpoint.is_none() && is_private(&request.method, request.uri.path()) {
+        return Err(ApiError::new(
+            StatusCode::NOT_FOUND,
+            "unknown_path",
+            "This path is not served here. Use a model endpoint such as /v1/chat/completions.",
+        )
+        .into());
+    }
+    snapshot.browsers.check(&request.uri, &request.headers)?;
+    if let Some(headers) =
+        client.origin.as_ref().and_then(|_| BrowserPolicy::preflight(&request.method, &request.headers))
+    {
+        let answer = Answer { status: StatusCode::NO_CONTENT, ..Answer::ok(headers, Body::Whole(Bytes::new())) };
+        return Ok(Box::pin(client.reply(answer)).await?);
+    }
+
+    let caller = snapshot.keyring.identify(&request.headers)?;
+    let is_post = request.method == Method::POST;
+    {
+        let mut entry = client.journal.entry();
+        (entry.tenant, entry.key) = (caller.tenant_name.clone(), caller.key_name.clone());
+    }
+    let Admitted { slot, patience } =
+        snapshot.tenant(&caller).limits.enter(&client.journal).await.map_err(ApiError::from)?;
+    client.slot = slot;
+
+    match endpoint {
+        Some(endpoint) if is_post => serve_call(client, pipeline, caller, endpoint, patience).await,
+        _ => Box::pin(serve_other(client, pipeline, &caller, endpoint)).await,
+    }
+}
+
+/// These belong to the admin listener, and never reach a provider either.
+fn is_private(method: &Method, path: &str) -> bool {
+    method == Method::CONNECT
+        || matches!(path, "/metrics" | "/healthz" | "/readyz" | "/admin")
+        || path.starts_with("/admin/")
+}
+
+async fn serve_call(
+    client: &mut Client<'_>,
+    pipeline: &Arc<Pipeline>,
+    caller: Arc<Caller>,
+    endpoint: Endpoint,
+    patience: Duration,
+) -> Result<(), Stop> {
+    let (stream, mut call) = {
+        let (body, memory) = body::read_decoded(client, pipeline).await?;
+        let request = Request::parse(endpoint, body)?;
+        let (head, journal, stream) = (client.session.req_header(), client.journal.clone(), request.facts().stream);
+        {
+            let mut entry = journal.entry();
+            (entry.model, entry.stream) = (Some(request.facts().model.clone()), stream);
+        }
+        let (gateway, headers, query) = (pipeline.clone(), head.headers.clone(), head.uri.query().map(Into::into));
+        let memory = Some(memory);
+        (
+            stream,
+            pipeline.call(Call {
+                gateway,
+                caller,
+                journal,
+                headers,
+                query,
+                request,
+                patience,
+                deadline: None,
+                depth: 0,
+                memory,
+            }),
+        )
+    };
+
+    let config = &pipeline.snapshot.config;
+    let answer = tokio::select! {
+        biased;
+        gone = client.gone() => return Err(gone.into()),
+        answer = &mut call => answer,
+        () = async { tokio::time::sleep(config.hold_header.0).await }, if stream => {
+            return Ok(Box::pin(Relay::new(client, endpoint.dialect(), config).deliver_late(call)).await?);
+        }
+    };
+    // The call holds the body, which a long stream must not keep.
+    drop(call);
+    Ok(match answer.body {
+        Body::Stream(source) => {
+            Box::pin(Relay::new(client, endpoint.dialect(), config).deliver(answer.status, answer.headers, source))
+                .await?
+        }
+        Body::Whole(_) => {
+            if answer.status.is_success() {
+                client.journal.entry().first_token = Some(client.journal.elapsed());
+            }
+            client.reply(answer).await?;
+        }
+    })
+}
+
+async fn serve_other(
+    client: &mut Client<'_>,
+    pipeline: &Pipeline,
+    caller: &Caller,
+    endpoint: Option<Endpoint>,
+) -> Result<(), Stop> {
+    let request = client.session.req_header();
+    let path = request.uri.path();
+    let below_models = path
+        .strip_prefix("/v1")
+        .unwrap_or(path)
+        .strip_prefix("/models")
+        .filter(|rest| rest.is_empty() || rest.starts_with('/'));
+    if pipeline.snapshot.mode != Mode::Forwarding {
+        if endpoint.is_some() {
+            let message = "This endpoint takes POST. Send the request as a POST with a JSON body.";
+            return Err(ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message)
+                .header("allow", "POST")
+                .into());
+        }
+        if let Some(rest) = below_models.filter(|_| request.method == Method::GET) {
+            let name = percent_decode_str(rest.trim_start_matches('/')).decode_utf8_lossy().into_owned();
+            let answer = pipeline.models(caller, Some(name.as_str()).filter(|name| !name.is_empty())).await?;
+            return Ok(client.reply(answer).await?);
+        }
+    }
+    passthrough::serve(client, pipeline, caller).await
+}

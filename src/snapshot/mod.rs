@@ -1,0 +1,97 @@
+//! Compiles a configuration into routes, tenants and providers. A request keeps the snapshot that it started with.
+
+mod cors;
+
+use std::sync::Arc;
+
+pub use cors::BrowserPolicy;
+
+use crate::call::Caller;
+use crate::config::{Config, ConfigError, Mode, TenantConfig};
+use crate::limits::{Limiter, TenantLimits};
+use crate::routing::{ProviderHealth, ProviderId, Route, RouteTable};
+use crate::tenant::{Access, Keyring};
+use crate::upstream;
+
+pub struct Snapshot {
+    pub config: Config,
+    pub mode: Mode,
+    pub browsers: BrowserPolicy,
+    pub keyring: Keyring,
+    pub routes: RouteTable,
+    /// In the order of the configuration's names, which is what their ids count.
+    providers: Vec<Provider>,
+    tenants: Vec<Tenant>,
+}
+
+/// What each stage holds for one provider.
+pub struct Provider {
+    pub upstream: Arc<upstream::Provider>,
+    pub health: Arc<ProviderHealth>,
+    pub limiter: Option<Arc<Limiter>>,
+}
+
+/// What each stage holds for one tenant.
+pub struct Tenant {
+    pub access: Access,
+    pub limits: TenantLimits,
+}
+
+impl Snapshot {
+    pub fn compile(config: Config) -> Result<Self, ConfigError> {
+        let mode = config.mode();
+        let providers = compile_providers(&config, mode)?;
+        let find = |name: &str| {
+            let position = providers.binary_search_by(|provider| (*provider.upstream.name).cmp(name)).ok()?;
+            Some((ProviderId(position), providers[position].health.clone()))
+        };
+        let mut routes = RouteTable::default();
+        for (index, route) in config.routes.iter().enumerate() {
+            routes.push(route, Route::new(index, route, find));
+        }
+        let mut tenants: Vec<_> = config.tenants.iter().map(|(name, tenant)| Tenant::new(name, tenant)).collect();
+        if tenants.is_empty() {
+            tenants.push(Tenant::new("", &TenantConfig::default()));
+        }
+        Ok(Self {
+            mode,
+            browsers: BrowserPolicy::new(&config),
+            keyring: Keyring::new(&config),
+            routes,
+            providers,
+            tenants,
+            config,
+        })
+    }
+
+    pub fn provider(&self, id: ProviderId) -> &Provider {
+        &self.providers[id.0]
+    }
+
+    pub fn providers(&self) -> &[Provider] {
+        &self.providers
+    }
+
+    /// The caller must have been identified by this snapshot's keyring.
+    pub fn tenant(&self, caller: &Caller) -> &Tenant {
+        &self.tenants[caller.tenant.0]
+    }
+}
+
+impl Tenant {
+    fn new(name: &str, config: &TenantConfig) -> Self {
+        Self { access: Access::new(config), limits: TenantLimits::new(name, &config.limits) }
+    }
+}
+
+fn compile_providers(config: &Config, mode: Mode) -> Result<Vec<Provider>, ConfigError> {
+    let mut providers = Vec::new();
+    for (name, provider) in &config.providers {
+        providers.push(Provider {
+            upstream: Arc::new(upstream::Provider::new(name, provider, config, mode)?),
+            health: Arc::new(ProviderHealth::new(provider.url.len(), provider.ejection.0)),
+            limiter: Limiter::new(format!("the provider `{name}`"), provider.all_limits()),
+        });
+    }
+    Ok(providers)
+}

@@ -1,0 +1,182 @@
+//! The record of one client request. It counts and logs itself when dropped, so no way out is missed.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use http::HeaderValue;
+use parking_lot::{Mutex, MutexGuard};
+use serde::Serialize;
+
+use super::Telemetry;
+use crate::wire::Usage;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Outcome {
+    /// A whole answer reached the client.
+    Ok,
+    /// The gateway said no: a key, a permission or a limit.
+    Refused,
+    /// The request was at fault.
+    ClientError,
+    /// No provider gave a whole answer.
+    Failed,
+    /// The client left.
+    #[default]
+    Cancelled,
+}
+
+impl Outcome {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Refused => "refused",
+            Self::ClientError => "client_error",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
+/// What is known about a request so far. Never a prompt, an answer or a secret.
+#[derive(Debug, Default)]
+pub struct Entry {
+    pub tenant: Option<Arc<str>>,
+    pub key: Option<Arc<str>>,
+    pub route: Option<Arc<str>>,
+    pub provider: Option<Arc<str>>,
+    /// The name that the provider was asked for; until then, the client's.
+    pub model: Option<Arc<str>>,
+    pub stream: bool,
+    pub status: Option<u16>,
+    pub outcome: Outcome,
+    /// Why the gateway refused, or how the last attempt failed.
+    pub reason: Option<Box<str>>,
+    /// Why a limit that is not enforced would have refused.
+    pub would_refuse: Option<&'static str>,
+    pub attempts: u32,
+    /// Summed over all attempts.
+    pub usage: Usage,
+    pub usage_estimated: bool,
+    pub first_token: Option<Duration>,
+    pub duration: Option<Duration>,
+}
+
+pub struct Journal {
+    telemetry: Arc<Telemetry>,
+    id: HeaderValue,
+    started: Instant,
+    entry: Mutex<Entry>,
+}
+
+impl Journal {
+    pub fn begin(telemetry: Arc<Telemetry>) -> Arc<Self> {
+        telemetry.metrics.in_flight.inc();
+        let mut digits = [b'0'; 32];
+        let id = hex::encode_to_slice(fastrand::u128(..).to_ne_bytes(), &mut digits).ok();
+        let id = id.and_then(|()| HeaderValue::from_bytes(&digits).ok()).unwrap_or(HeaderValue::from_static("0"));
+        Arc::new(Self { telemetry, id, started: Instant::now(), entry: Mutex::default() })
+    }
+
+    pub fn id(&self) -> &HeaderValue {
+        &self.id
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    pub fn telemetry(&self) -> &Telemetry {
+        &self.telemetry
+    }
+
+    pub fn entry(&self) -> MutexGuard<'_, Entry> {
+        self.entry.lock()
+    }
+}
+
+impl Drop for Journal {
+    fn drop(&mut self) {
+        let Telemetry { metrics, access_log, .. } = &*self.telemetry;
+        let entry = self.entry.get_mut();
+        let duration = entry.duration.unwrap_or_else(|| self.started.elapsed());
+        let (tenant, route) = (entry.tenant.as_deref().unwrap_or(""), entry.route.as_deref().unwrap_or(""));
+
+        metrics.requests.with_label_values(&[tenant, route, entry.outcome.label()]).inc();
+        metrics.request_seconds.with_label_values(&[route]).observe(duration.as_secs_f64());
+        if let Some(first_token) = entry.first_token.filter(|_| entry.stream) {
+            metrics.first_token_seconds.with_label_values(&[route]).observe(first_token.as_secs_f64());
+        }
+        for (kind, tokens) in [("input", entry.usage.input), ("output", entry.usage.output)] {
+            if tokens > 0 {
+                metrics.tokens.with_label_values(&[tenant, route, kind]).inc_by(tokens);
+            }
+        }
+        if entry.outcome == Outcome::Refused {
+            metrics.refusals.with_label_values(&[tenant, entry.reason.as_deref().unwrap_or("")]).inc();
+        }
+        if let Some(reason) = entry.would_refuse {
+            metrics.unenforced_refusals.with_label_values(&[tenant, reason]).inc();
+        }
+        if access_log.as_ref().is_some_and(|log| !log.write(&Line::new(&self.id, entry, duration))) {
+            metrics.log_lines_dropped.inc();
+        }
+        metrics.in_flight.dec();
+    }
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    time: jiff::Timestamp,
+    request_id: &'a str,
+    tenant: Option<&'a str>,
+    key: Option<&'a str>,
+    route: Option<&'a str>,
+    provider: Option<&'a str>,
+    model: Option<&'a str>,
+    stream: bool,
+    status: u16,
+    outcome: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    would_refuse: Option<&'static str>,
+    attempts: u32,
+    input_tokens: u64,
+    output_tokens: u64,
+    usage_estimated: bool,
+    cost_usd: Option<f64>,
+    cache: Option<&'static str>,
+    first_token_ms: Option<f64>,
+    duration_ms: f64,
+}
+
+impl<'a> Line<'a> {
+    /// What nginx logs for a client that left before any answer.
+    const CLIENT_LEFT: u16 = 499;
+
+    fn new(id: &'a HeaderValue, entry: &'a Entry, duration: Duration) -> Self {
+        let millis = |duration: Duration| duration.as_micros() as f64 / 1000.0;
+        Self {
+            time: jiff::Timestamp::now(),
+            request_id: id.to_str().unwrap_or_default(),
+            tenant: entry.tenant.as_deref(),
+            key: entry.key.as_deref(),
+            route: entry.route.as_deref(),
+            provider: entry.provider.as_deref(),
+            model: entry.model.as_deref(),
+            stream: entry.stream,
+            status: entry.status.unwrap_or(Self::CLIENT_LEFT),
+            outcome: entry.outcome.label(),
+            reason: entry.reason.as_deref().filter(|_| entry.outcome != Outcome::Ok),
+            would_refuse: entry.would_refuse,
+            attempts: entry.attempts,
+            input_tokens: entry.usage.input,
+            output_tokens: entry.usage.output,
+            usage_estimated: entry.usage_estimated,
+            cost_usd: None,
+            cache: None,
+            first_token_ms: entry.first_token.map(millis),
+            duration_ms: millis(duration),
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! What operators see: metrics and the access log.
+
+mod access_log;
+mod journal;
+mod metrics;
+
+pub use access_log::AccessLog;
+pub use journal::{Entry, Journal, Outcome};
+pub use metrics::{AttemptResult, Metrics};
+
+pub struct Telemetry {
+    pub metrics: Metrics,
+    pub access_log: Option<AccessLog>,
+}

@@ -1,0 +1,9 @@
+//! Who is calling, and what is theirs.
+
+mod access;
+mod keys;
+mod ownership;
+
+pub use access::Access;
+pub use keys::{CREDENTIAL_HEADERS, Keyring, new_key};
+pub use ownership::{Issuer, Ownership};

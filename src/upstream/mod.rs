@@ -1,0 +1,20 @@
+//! Talking to providers: connections, DNS, and one attempt.
+
+mod attempt;
+mod dial;
+mod dns;
+mod events;
+mod exchange;
+mod failure;
+mod headers;
+mod inflate;
+mod instance;
+mod provider;
+mod tunnel;
+
+pub use attempt::{Attempt, Progress, Reply, ReplyBody};
+pub use events::Events;
+pub use exchange::{Exchange, RequestHead};
+pub use failure::{Failure, Rejection};
+pub use instance::Instance;
+pub use provider::Provider;
