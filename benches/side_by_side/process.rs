@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, waitpid};
 use tokio::time::{sleep, timeout};
 
 use crate::Result;
@@ -23,6 +23,7 @@ pub struct ProcessTree {
 impl ProcessTree {
     /// Runs `command` in `folder` with an environment that holds none of the user's keys or proxy settings.
     pub fn spawn(command: &[String], core: usize, folder: &Path) -> Result<Self> {
+        set_child_subreaper(Some(getpid()))?;
         let log = folder.join(format!("core-{core}.log"));
         let output = File::create(&log)?;
         let root = Command::new("taskset")
@@ -102,10 +103,11 @@ impl Drop for ProcessTree {
         if !matches!(self.root.try_wait(), Ok(None)) {
             return;
         }
+        // Parents come first, so each process is our own child by its turn. Waiting frees its ports for the next.
         for pid in self.members().unwrap_or_default().iter().filter_map(|member| Pid::from_raw(member.pid)) {
             let _ = kill_process(pid, Signal::KILL);
+            let _ = waitpid(Some(pid), WaitOptions::empty());
         }
-        let _ = self.root.wait();
     }
 }
 
