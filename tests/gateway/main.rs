@@ -1,1 +1,27 @@
 //! Black-box tests: the real binary on real sockets.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a helper fails its test by panicking")]
+
+mod support;
+
+mod bad_input;
+mod cli;
+mod configuration;
+mod corpus;
+mod cors;
+mod failover;
+mod fidelity;
+mod health;
+mod hedging;
+mod limits;
+mod provider_state;
+mod routing;
+mod safe_defaults;
+mod sdk;
+mod secrets;
+mod simulator;
+mod streams;
+mod telemetry;
+mod tenants;
+mod transport;
+mod usage;
