@@ -199,18 +199,14 @@ async fn serve_call(
     };
     // The call holds the body, which a long stream must not keep.
     drop(call);
-    Ok(match answer.body {
-        Body::Stream(source) => {
-            Box::pin(Relay::new(client, endpoint.dialect(), config).deliver(answer.status, answer.headers, source))
-                .await?
-        }
-        Body::Whole(_) => {
-            if answer.status.is_success() {
-                client.journal.entry().first_token = Some(client.journal.elapsed());
-            }
-            client.reply(answer).await?;
-        }
-    })
+    if let Body::Stream(source) = answer.body {
+        let relay = Relay::new(client, endpoint.dialect(), config);
+        return Ok(Box::pin(relay.deliver(answer.status, answer.headers, source)).await?);
+    }
+    if answer.status.is_success() {
+        client.journal.entry().first_token = Some(client.journal.elapsed());
+    }
+    Ok(client.reply(answer).await?)
 }
 
 async fn serve_other(

@@ -28,7 +28,7 @@ async fn a_failing_instance_is_taken_out_for_that_model_alone() {
     let gateway = Setup::with_backup(&main, &backup).provider("ejection: { after: 3, for: 1h }").start().await;
     answer_calls(&gateway, 10).await;
     assert_eq!(main.received(), 3);
-    gateway.until_metric("tokenweir_instance_up", &[("provider", "main")], 0.0).await;
+    gateway.until_metric("tokenweir_instance_up", &[("provider", "main"), ("model", "chat")], 0.0).await;
     assert_eq!(gateway.chat().model("other").send().await.provider(), "main");
 }
 
@@ -50,7 +50,7 @@ async fn a_recovered_instance_is_probed_back_in() {
         (gateway.chat().send().await.assert_answered().provider() == "main").then_some(())
     })
     .await;
-    gateway.until_metric("tokenweir_instance_up", &[("provider", "main")], 1.0).await;
+    gateway.until_metric("tokenweir_instance_up", &[("provider", "main"), ("model", "chat")], 1.0).await;
     assert_eq!(gateway.chat().send().await.provider(), "main");
 }
 

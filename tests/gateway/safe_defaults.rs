@@ -62,11 +62,12 @@ async fn with_no_tenants_and_no_key_every_path_passes_through() {
 #[tokio::test]
 async fn a_forwarded_credential_may_not_have_a_second_provider() {
     let main = sound_provider().await;
+    let providers = "providers: { main: { url: '${MAIN}' }, backup: { url: '${MAIN}' } }";
     for route in [
         "{ model: chat, targets: [{ provider: main }, { provider: backup }] }",
         "{ model: chat, targets: [{ provider: main }], fallback: [{ provider: backup }] }",
     ] {
-        let checked = keyless(&main).backup(&main).first_route(route).run("check", &[]).await;
+        let checked = Setup::new(&format!("{providers}\nroutes: [{route}]")).url("MAIN", &main).run("check", &[]).await;
         assert!(!checked.succeeded, "{checked:?}");
         assert_contains(&checked.output, "tokenweir.yaml:");
     }
@@ -119,7 +120,8 @@ async fn with_tenants_or_a_key_account_wide_paths_are_not_served() {
 #[tokio::test]
 async fn a_route_opens_the_paths_it_names_and_no_others() {
     let main = echoing_provider().await;
-    let route = r#"{ paths: ["/v1/files*"], when: { tenant: [shop] }, targets: [{ provider: main }] }"#;
+    let route =
+        r#"{ paths: ["/v1/files*"], when: { tenant: [shop] }, foreign_ids: true, targets: [{ provider: main }] }"#;
     let gateway = Setup::standard(&main).first_route(route).other_tenant("lab: { keys: [lab-key] }").start().await;
     assert_eq!(gateway.get("/v1/files/file-1").send().await.json()["path"], "/v1/files/file-1");
     assert_eq!(last_request(&main).header("authorization"), Some(format!("Bearer {MAIN_KEY}").as_str()));

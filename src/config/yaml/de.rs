@@ -65,10 +65,11 @@ impl Node {
         result
     }
 
-    /// Names the form that was found and never the value, which may be a secret.
+    /// Quotes only a short value: a longer one may be a secret in the wrong place.
     fn mismatch(&self, wanted: &str) -> ConfigError {
-        let found = match self.value {
+        let found = match &self.value {
             _ if self.is_empty() || self.is_null() => "nothing",
+            Value::Scalar { text, .. } if text.len() < 8 => &format!("`{text}`"),
             Value::Scalar { .. } => "some other text",
             Value::List(_) => "a list",
             Value::Map(_) => "keys and values",
