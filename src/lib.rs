@@ -1,6 +1,7 @@
 //! tokenweir: a programmable LLM gateway. `ARCHITECTURE.md` is the map.
 
 pub mod admin;
+pub mod cache;
 pub mod call;
 pub mod cli;
 pub mod config;

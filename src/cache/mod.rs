@@ -1,0 +1,3 @@
+//! The response cache.
+
+pub mod question;
