@@ -74,12 +74,11 @@ const GERUND_VERBS: &str = "learn|start|begin|continue|like";
 /// Also turns "the best book to learn" into "the best book for learning".
 fn infinitive_as_gerund<'a>(before: &[Term], rest: &'a [Term]) -> Option<(Term, &'a [Term])> {
     let [to, verb, after @ ..] = rest else { return None };
+    if !to.is("to") || !verb.is_plain_word() || !is_content(verb) {
+        return None;
+    }
     let states_purpose = opening(before, "what is the? best").is_some_and(|start| is_noun_phrase(from(before, start)));
-    if !to.is("to")
-        || !verb.is_plain_word()
-        || !is_content(verb)
-        || !(states_purpose || ends_with(before, GERUND_VERBS))
-    {
+    if !states_purpose && !ends_with(before, GERUND_VERBS) {
         return None;
     }
     let stem = verb.text.strip_suffix('e').filter(|stem| stem.len() > 1 && !stem.ends_with('e')).unwrap_or(&verb.text);
