@@ -20,6 +20,7 @@ pub enum JsonError {
 type Scanned<T> = Result<T, JsonError>;
 
 /// Checks JSON's grammar, but not that strings are UTF-8.
+#[derive(Clone)]
 pub struct Scanner<'a> {
     bytes: &'a [u8],
     at: usize,
