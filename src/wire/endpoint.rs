@@ -8,6 +8,11 @@ pub enum Dialect {
     /// OpenAI chat completions. Legacy completions and embeddings share its usage and error shapes.
     Chat,
     Responses,
+    Anthropic,
+    /// Spoken only to providers.
+    Gemini,
+    /// Converse. Spoken only to providers.
+    Bedrock,
 }
 
 impl Dialect {
@@ -16,6 +21,7 @@ impl Dialect {
     pub fn heartbeat(self, opened: bool) -> Bytes {
         Bytes::from_static(match self {
             Self::Responses if opened => b"event: keepalive\ndata: {\"type\":\"keepalive\"}\n\n",
+            Self::Anthropic if opened => b"event: ping\ndata: {\"type\":\"ping\"}\n\n",
             _ => b": keep-alive\n\n",
         })
     }
@@ -28,10 +34,21 @@ pub enum Endpoint {
     Completions,
     Responses,
     Embeddings,
+    Messages,
+    CountTokens,
+    Compact,
 }
 
 impl Endpoint {
-    pub const ALL: [Self; 4] = [Self::Chat, Self::Completions, Self::Responses, Self::Embeddings];
+    pub const ALL: [Self; 7] = [
+        Self::Chat,
+        Self::Completions,
+        Self::Responses,
+        Self::Embeddings,
+        Self::Messages,
+        Self::CountTokens,
+        Self::Compact,
+    ];
 
     /// Clients whose base URL lacks `/v1` are served too.
     pub fn from_path(path: &str) -> Option<Self> {
@@ -47,18 +64,22 @@ impl Endpoint {
             Self::Completions => "/completions",
             Self::Responses => "/responses",
             Self::Embeddings => "/embeddings",
+            Self::Messages => "/messages",
+            Self::CountTokens => "/messages/count_tokens",
+            Self::Compact => "/responses/compact",
         }
     }
 
     pub fn dialect(self) -> Dialect {
         match self {
             Self::Chat | Self::Completions | Self::Embeddings => Dialect::Chat,
-            Self::Responses => Dialect::Responses,
+            Self::Responses | Self::Compact => Dialect::Responses,
+            Self::Messages | Self::CountTokens => Dialect::Anthropic,
         }
     }
 
     /// Whether a call here produces output tokens.
     pub fn generates(self) -> bool {
-        self != Self::Embeddings
+        !matches!(self, Self::Embeddings | Self::CountTokens)
     }
 }

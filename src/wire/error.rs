@@ -8,6 +8,7 @@ use http::header::RETRY_AFTER;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 use super::Dialect;
+use super::fault::{ErrorKind, ProviderError};
 use super::json::quote;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -36,6 +37,18 @@ impl ApiError {
 
     pub fn bad_request(code: &'static str, message: impl Into<String>) -> Self {
         Self::new(StatusCode::BAD_REQUEST, code, message)
+    }
+
+    /// A provider's error, to be written in the dialect of a client that speaks another.
+    pub fn from_provider(status: StatusCode, error: &ProviderError) -> Self {
+        let code: Cow<'static, str> = match error.kind {
+            // Coding agents shorten their history when they see this code.
+            ErrorKind::ContextTooLong => "context_length_exceeded".into(),
+            ErrorKind::Throttled => "rate_limit_exceeded".into(),
+            ErrorKind::UnknownModel => "model_not_found".into(),
+            _ => error.code.clone().map_or("provider_error".into(), Cow::Owned),
+        };
+        Self::new(status, code, error.message.clone())
     }
 
     /// Names the request field that is at fault.
@@ -76,7 +89,8 @@ impl ApiError {
 
     pub fn body(&self, dialect: Dialect) -> Bytes {
         match dialect {
-            Dialect::Chat | Dialect::Responses => format!(r#"{{"error":{}}}"#, self.openai_object()).into(),
+            Dialect::Anthropic => self.anthropic_body().into(),
+            _ => format!(r#"{{"error":{}}}"#, self.openai_object()).into(),
         }
     }
 
@@ -85,14 +99,39 @@ impl ApiError {
     pub fn event(&self, dialect: Dialect) -> Bytes {
         let error = self.openai_object();
         match dialect {
-            Dialect::Chat => format!("data: {{\"error\":{error}}}\n\n"),
+            Dialect::Anthropic => format!("event: error\ndata: {}\n\n", self.anthropic_body()),
+            Dialect::Chat | Dialect::Gemini | Dialect::Bedrock => format!("data: {{\"error\":{error}}}\n\n"),
             Dialect::Responses => format!(
-                "event: error\ndata: {{\"type\":\"error\",\"code\":{},\"message\":{},\"param\":null,\"error\":{error}}}\n\n",
+                "event: error\ndata: {{\"type\":\"error\",\"code\":{},\"message\":{},\"param\":null,\"sequence_number\":0,\"error\":{error}}}\n\n",
                 quote(&self.0.code),
                 quote(&self.0.message),
             ),
         }
         .into()
+    }
+
+    fn anthropic_body(&self) -> String {
+        let kind = match self.0.status.as_u16() {
+            401 => "authentication_error",
+            402 => "billing_error",
+            403 => "permission_error",
+            404 => "not_found_error",
+            413 => "request_too_large",
+            429 => "rate_limit_error",
+            503 | 529 => "overloaded_error",
+            504 => "timeout_error",
+            500.. => "api_error",
+            _ => "invalid_request_error",
+        };
+        // Anthropic has no code for a full context, so its clients look for these words.
+        const TOO_LONG: &str = "prompt is too long";
+        let Details { message, code, .. } = &*self.0;
+        let message = match code == "context_length_exceeded" && !message.contains(TOO_LONG) {
+            true => quote(&format!("{TOO_LONG}: {message}")),
+            false => quote(message),
+        };
+        let code = quote(code);
+        format!(r#"{{"type":"error","error":{{"type":"{kind}","message":{message},"code":{code}}}}}"#)
     }
 
     fn openai_object(&self) -> String {

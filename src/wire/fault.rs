@@ -1,9 +1,11 @@
 //! What a provider's error means. The status alone does not say: vendors report the same trouble in different ways.
 
+use std::borrow::Cow;
 use std::time::{Duration, SystemTime};
 
 use http::{HeaderMap, StatusCode};
 
+use super::Quirks;
 use super::json::Json;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,10 +36,16 @@ const MAX_MESSAGE_CHARS: usize = 2000;
 
 // A message may quote the request. So the kinds that count against a provider's health are told by codes, or by how
 // the message begins: otherwise one tenant could take a provider out for everyone.
-const NO_CREDIT_CODES: &[&str] =
-    &["insufficient_quota", "billing_not_active", "billing_error", "arrearage", "credit_balance_exhausted"];
+const NO_CREDIT_CODES: &[&str] = &[
+    "insufficient_quota",
+    "billing_not_active",
+    "billing_error",
+    "arrearage",
+    "credit_balance_exhausted",
+    "enforced_spend_limit_reached",
+];
 const NO_CREDIT_OPENINGS: &[&str] = &["your credit balance is too low", "insufficient balance"];
-const BAD_KEY_CODES: &[&str] = &["invalid_api_key", "authentication_error", "api_key_invalid"];
+const BAD_KEY_CODES: &[&str] = &["invalid_api_key", "authentication_error", "api_key_invalid", "accessdeniedexception"];
 const BAD_KEY_OPENINGS: &[&str] = &["api key not valid", "api key expired", "incorrect api key"];
 const THROTTLED_CODES: &[&str] =
     &["rate_limit_exceeded", "rate_limit_error", "slow_down", "resource_exhausted", "throttlingexception"];
@@ -60,18 +68,41 @@ const CONTEXT_PHRASES: &[&str] = &[
     "input token count exceeds",
     "range of input length",
     "exceeds the context window",
+    "exceed context limit",
+    "exceeds the maximum number of tokens allowed",
 ];
-const CALLER_CODES: &[&str] = &["invalid_request_error", "invalid_prompt", "invalid_argument", "content_filter"];
+const CALLER_CODES: &[&str] = &[
+    "invalid_request_error",
+    "invalid_prompt",
+    "invalid_argument",
+    "content_filter",
+    "validationexception",
+    "request_too_large",
+];
 
 impl ProviderError {
     /// Reads the body that came with an error status.
     pub fn from_status(status: StatusCode, body: &[u8]) -> Self {
-        Self::read(Some(status.as_u16()), body)
+        Self::read(Some(status.as_u16()), None, body)
     }
 
     /// Reads an error that came inside a 200, as the body or as an event's data.
     pub fn inside_success(data: &[u8]) -> Self {
-        Self::read(None, data)
+        Self::read(None, None, data)
+    }
+
+    /// Reads one of Bedrock's errors, whose class is in the `x-amzn-errortype` header or in the frame's headers.
+    pub fn from_aws(status: Option<StatusCode>, class: &[u8], body: &[u8]) -> Self {
+        let class = String::from_utf8_lossy(class);
+        Self::read(status.map(|status| status.as_u16()), class.split(':').next(), body)
+    }
+
+    /// Corrects the kind for a provider that uses a code in its own way.
+    pub fn with_quirks(mut self, quirks: &Quirks) -> Self {
+        if quirks.quota_is_throttle && self.code.as_deref() == Some("insufficient_quota") {
+            self.kind = ErrorKind::Throttled;
+        }
+        self
     }
 
     pub fn unreadable(message: String) -> Self {
@@ -88,14 +119,21 @@ impl ProviderError {
         }
     }
 
-    fn read(status: Option<u16>, body: &[u8]) -> Self {
+    fn read(status: Option<u16>, class: Option<&str>, body: &[u8]) -> Self {
         let error = Json::parse(body).ok().map(innermost_error);
         let field = |name| error?.get(name);
-        let text = field("message").or(field("detail")).or(error);
+        let text = ["message", "Message", "detail", "finishMessage", "finishReason", "stopReason"]
+            .into_iter()
+            .find_map(field)
+            .or(error);
         let message =
             text.and_then(Json::as_str).unwrap_or_else(|| String::from_utf8_lossy(text.map_or(body, Json::raw)));
         let message: String = message.trim().chars().take(MAX_MESSAGE_CHARS).collect();
-        let codes: Vec<_> = ["code", "type", "status"].into_iter().filter_map(|name| field(name)?.as_str()).collect();
+        let details = field("details").into_iter().flat_map(|details| details.items().chain([details]));
+        let reasons =
+            details.filter_map(|detail| detail.get("reason").or(detail.get("error_code")).or(detail.get("code")));
+        let named = ["code", "type", "status"].into_iter().filter_map(field).chain(reasons).filter_map(Json::as_str);
+        let codes: Vec<_> = class.map(Cow::Borrowed).into_iter().chain(named).collect();
         let status = status.or_else(|| {
             let numeric = ["status_code", "code"].into_iter().find_map(|name| field(name)?.as_u64())?;
             u16::try_from(numeric).ok().filter(|status| (400..600).contains(status))
@@ -110,10 +148,11 @@ impl ProviderError {
     }
 }
 
-/// Unwraps `[{…}]`, `{"response": …}`, `{"choices": [{…}]}` and `{"error": …}`.
+/// Unwraps `[{…}]`, `{"response": …}`, `{"choices": [{…}]}`, `{"candidates": [{…}]}` and `{"error": …}`.
 fn innermost_error(body: Json<'_>) -> Json<'_> {
     let body = body.items().next().unwrap_or(body);
     let body = body.get("response").unwrap_or(body);
+    let body = body.get("candidates").and_then(|candidates| candidates.items().next()).unwrap_or(body);
     body.get("error").or_else(|| body.get("choices")?.items().find_map(|choice| choice.get("error"))).unwrap_or(body)
 }
 
@@ -169,6 +208,17 @@ mod tests {
             (400, r#"{"error":{"message":"x is not a valid model ID"}}"#, ErrorKind::UnknownModel),
             (404, r#"{"error":{"message":"Item not found"}}"#, ErrorKind::Caller),
             (400, r#"{"message":"Input Tokens Exceeded"}"#, ErrorKind::ContextTooLong),
+            (
+                429,
+                r#"{"error":{"type":"rate_limit_error","details":{"error_code":"enforced_spend_limit_reached"}}}"#,
+                ErrorKind::NoCredit,
+            ),
+            (
+                400,
+                r#"{"error":{"status":"INVALID_ARGUMENT","details":[{"reason":"API_KEY_INVALID"}]}}"#,
+                ErrorKind::BadKey,
+            ),
+            (529, r#"{"type":"error","error":{"type":"overloaded_error","message":"Overloaded"}}"#, ErrorKind::Server),
             (498, "", ErrorKind::Server),
             (502, "<html>", ErrorKind::Server),
         ] {

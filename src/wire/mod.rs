@@ -1,19 +1,26 @@
 //! What travels on the wire: JSON, event streams, and each dialect's requests, answers and errors. No I/O.
 
+pub mod anthropic;
+pub mod bedrock;
 pub mod chat;
 mod endpoint;
 mod error;
 pub mod fault;
+pub mod gemini;
 pub mod json;
+pub mod quirks;
 mod reading;
 pub mod request;
 pub mod responses;
+mod shared;
 pub mod sse;
 pub mod state;
+pub mod translate;
 mod usage;
 
 pub use endpoint::{Dialect, Endpoint};
 pub use error::ApiError;
+pub use quirks::Quirks;
 pub use reading::{Class, Reading};
 pub use request::Request;
 pub use usage::{TextWeight, Usage};

@@ -25,6 +25,11 @@ impl Usage {
         self.input.saturating_add(self.output)
     }
 
+    /// The input that was neither read from a prompt cache nor written to one.
+    pub fn fresh_input(&self) -> u64 {
+        self.input.saturating_sub(self.cached_input).saturating_sub(self.cache_write)
+    }
+
     /// A token count as a provider wrote it.
     pub fn count(value: Json<'_>) -> Option<u64> {
         value.as_u64().map(|count| count.min(Self::MAX_TOKENS))
