@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 
 use crate::wire::json::{self, JsonError, Scanner};
+use crate::wire::shared::Text;
+use crate::wire::shared::seal::Seal;
 use crate::wire::state::{RefKind, StateId, StateRef};
 use crate::wire::{ApiError, TextWeight};
 
@@ -72,6 +74,8 @@ impl Survey {
                 let text = scanner.string()?;
                 match role {
                     Role::Stored(field) => self.note(text, field, RefKind::Stored),
+                    // What a translation wrapped can go to any provider, and is taken out for the wrong one.
+                    Role::Sealed if Seal::open(Text(text)).is_some() => {}
                     Role::Sealed => self.note(text, "encrypted_content", RefKind::Sealed),
                     _ => {}
                 }
