@@ -6,6 +6,7 @@ pub mod call;
 pub mod cli;
 pub mod config;
 pub mod limits;
+pub mod model;
 pub mod pipeline;
 pub mod routing;
 pub mod server;

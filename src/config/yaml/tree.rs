@@ -125,7 +125,7 @@ impl Builder<'_> {
                 (Node { value, place: open.place }, open.anchor)
             }
             Event::Scalar { value, style, anchor_id, .. } => {
-                let written = if matches!(style, ScalarStyle::Plain { implicit: true }) { "" } else { &value };
+                let written = if matches!(style, ScalarStyle::Plain { implicit: true, .. }) { "" } else { &value };
                 let text = env::expand(written, self.environment).map_err(|message| place.error(message))?;
                 // An empty variable is an empty value, not a missing one.
                 let quoted =
