@@ -11,6 +11,7 @@ use async_trait::async_trait;
 use http::{HeaderMap, StatusCode};
 pub use memory::{MemoryBudget, MemoryHold};
 
+use crate::config::Priority;
 use crate::telemetry::Journal;
 use crate::wire::{ApiError, Request};
 
@@ -41,6 +42,8 @@ pub struct Call {
     pub headers: HeaderMap,
     pub query: Option<Box<str>>,
     pub request: Request,
+    /// Its place in a provider's queue: the tenant's, unless the client lowered it or a plugin set it.
+    pub priority: Priority,
     /// How much longer the call may wait for limits.
     pub patience: Duration,
     /// When the whole call must have ended. Set by the first route that it takes.
@@ -68,6 +71,7 @@ impl Call {
             headers: self.headers.clone(),
             query: self.query.clone(),
             request,
+            priority: self.priority,
             patience: self.patience,
             deadline: self.deadline,
             depth: self.depth + 1,

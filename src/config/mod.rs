@@ -2,6 +2,7 @@
 
 mod error;
 mod load;
+mod priority;
 mod provider;
 mod route;
 mod secret;
@@ -17,6 +18,7 @@ use std::path::PathBuf;
 
 pub use error::{ConfigError, Located, Place, suggest};
 pub use load::read_text;
+pub use priority::Priority;
 pub use provider::{Ejection, HttpVersion, ProviderConfig, ProviderKind, ProviderUrl};
 pub use route::{Balance, RouteConfig, TargetConfig, Timeouts, When};
 pub use secret::Secret;

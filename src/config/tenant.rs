@@ -11,7 +11,7 @@ use ring::digest::{SHA256, digest};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
-use super::{FilePath, Interval, List, Located, Place, Rate, Secret, Shape};
+use super::{FilePath, Interval, List, Located, Place, Priority, Rate, Secret, Shape};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -21,6 +21,7 @@ pub struct TenantConfig {
     pub models: Option<List<String>>,
     /// The providers that its calls may reach. All, when absent.
     pub providers: Option<List<Located<String>>>,
+    pub priority: Priority,
     pub limits: TenantLimitsConfig,
     #[serde(skip)]
     pub place: Place,

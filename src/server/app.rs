@@ -25,6 +25,7 @@ use crate::limits::Admitted;
 use crate::pipeline::Pipeline;
 use crate::snapshot::BrowserPolicy;
 use crate::telemetry::Journal;
+use crate::tenant::asked_priority;
 use crate::wire::{ApiError, Dialect, Endpoint, Request};
 
 /// For the next request's header to arrive in full. Longer than load balancers keep idle connections, so that it
@@ -170,6 +171,7 @@ async fn serve_call(
             (entry.model, entry.stream) = (Some(request.facts().model.clone()), stream);
         }
         let (gateway, headers, query) = (pipeline.clone(), head.headers.clone(), head.uri.query().map(Into::into));
+        let priority = asked_priority(pipeline.snapshot.tenant(&caller).priority, &headers)?;
         let memory = Some(memory);
         (
             stream,
@@ -180,6 +182,7 @@ async fn serve_call(
                 headers,
                 query,
                 request,
+                priority,
                 patience,
                 deadline: None,
                 depth: 0,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 pub use cors::BrowserPolicy;
 
 use crate::call::Caller;
-use crate::config::{Config, ConfigError, Mode, TenantConfig};
+use crate::config::{Config, ConfigError, Mode, Priority, TenantConfig};
 use crate::limits::{Limiter, TenantLimits};
 use crate::routing::{ProviderHealth, ProviderId, Route, RouteTable};
 use crate::tenant::{Access, Keyring};
@@ -34,6 +34,7 @@ pub struct Provider {
 /// What each stage holds for one tenant.
 pub struct Tenant {
     pub access: Access,
+    pub priority: Priority,
     pub limits: TenantLimits,
 }
 
@@ -80,7 +81,7 @@ impl Snapshot {
 
 impl Tenant {
     fn new(name: &str, config: &TenantConfig) -> Self {
-        Self { access: Access::new(config), limits: TenantLimits::new(name, &config.limits) }
+        Self { access: Access::new(config), priority: config.priority, limits: TenantLimits::new(name, &config.limits) }
     }
 }
 
