@@ -9,6 +9,7 @@ mod cli;
 mod configuration;
 mod corpus;
 mod cors;
+mod docs;
 mod failover;
 mod fidelity;
 mod health;
