@@ -7,6 +7,7 @@ pub mod cli;
 pub mod config;
 pub mod limits;
 pub mod model;
+pub mod money;
 pub mod pipeline;
 pub mod routing;
 pub mod server;

@@ -1,7 +1,9 @@
 //! The configuration file: its types, and the checks that need nothing but the file. Data only.
 
+mod budget;
 mod error;
 mod load;
+mod price;
 mod priority;
 mod provider;
 mod route;
@@ -16,8 +18,10 @@ use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+pub use budget::{BudgetConfig, BudgetShare, CalendarUnit, Downgrade, LedgerConfig, RequestCap};
 pub use error::{ConfigError, Located, Place, suggest};
 pub use load::read_text;
+pub use price::{PriceConfig, PriceListConfig};
 pub use priority::Priority;
 pub use provider::{Ejection, HttpVersion, ProviderConfig, ProviderKind, ProviderUrl};
 pub use route::{Balance, RouteConfig, TargetConfig, Timeouts, When};
@@ -52,6 +56,10 @@ pub struct Config {
     pub providers: BTreeMap<String, ProviderConfig>,
     pub routes: Vec<RouteConfig>,
     pub tenants: BTreeMap<String, TenantConfig>,
+    /// By model, or by `provider/model`. The model may be a glob.
+    pub prices: BTreeMap<String, Located<PriceConfig>>,
+    pub price_list: Option<PriceListConfig>,
+    pub ledger: Switch<LedgerConfig>,
     /// Other files that hold parts of this one. They are merged in before anything else is read.
     pub include: List<String>,
 }
@@ -76,6 +84,9 @@ impl Default for Config {
             providers: BTreeMap::new(),
             routes: Vec::new(),
             tenants: BTreeMap::new(),
+            prices: BTreeMap::new(),
+            price_list: None,
+            ledger: Switch::default(),
             include: List::default(),
         }
     }

@@ -11,7 +11,9 @@ use ring::digest::{SHA256, digest};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
-use super::{FilePath, Interval, List, Located, Place, Priority, Rate, Secret, Shape};
+use super::{
+    BudgetConfig, Downgrade, FilePath, Interval, List, Located, Place, Priority, Rate, RequestCap, Secret, Shape,
+};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -50,6 +52,10 @@ pub struct TenantLimitsConfig {
     pub enforce: bool,
     /// The output that is reserved for a call that sends no cap.
     pub assumed_output: u32,
+    pub budget: List<BudgetConfig>,
+    pub downgrade: Option<Downgrade>,
+    pub max_output_tokens: Option<RequestCap>,
+    pub max_prompt_tokens: Option<RequestCap>,
 }
 
 impl Default for TenantLimitsConfig {
@@ -63,6 +69,10 @@ impl Default for TenantLimitsConfig {
             max_wait: Interval::seconds(3),
             enforce: true,
             assumed_output: 1024,
+            budget: List::default(),
+            downgrade: None,
+            max_output_tokens: None,
+            max_prompt_tokens: None,
         }
     }
 }
@@ -106,12 +116,13 @@ impl fmt::Display for KeyHash {
     }
 }
 
-/// A key alone, or `{ name, key, expires }`.
+/// A key alone, or `{ name, key, expires, budget }`.
 #[derive(Debug)]
 pub struct KeyConfig {
     pub name: Option<String>,
     pub hash: KeyHash,
     pub expires: Option<Timestamp>,
+    pub budget: List<BudgetConfig>,
     pub place: Place,
 }
 
@@ -122,6 +133,7 @@ struct LongKey {
     key: Option<Secret>,
     file: Option<FilePath>,
     expires: Option<Expiry>,
+    budget: List<BudgetConfig>,
 }
 
 impl<'de> Deserialize<'de> for KeyConfig {
@@ -136,7 +148,13 @@ impl<'de> Deserialize<'de> for KeyConfig {
             _ => return Err(Error::custom("a key needs either `key` or `file`. Give one of them.")),
         };
         let hash = KeyHash::from_secret(&secret).map_err(Error::custom)?;
-        Ok(Self { name: long.name, hash, expires: long.expires.map(|Expiry(at)| at), place: Place::here() })
+        Ok(Self {
+            name: long.name,
+            hash,
+            budget: long.budget,
+            expires: long.expires.map(|Expiry(at)| at),
+            place: Place::here(),
+        })
     }
 }
 

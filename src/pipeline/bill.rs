@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Services;
 use crate::call::Caller;
-use crate::limits::{Allowance, Hold};
+use crate::limits::{Allowance, Hold, Price};
 use crate::telemetry::{AttemptResult, Journal};
 use crate::tenant::Issuer;
 use crate::upstream::Progress;
@@ -20,6 +20,7 @@ pub struct Bill {
     /// The provider's slot and reservation.
     pub room: Option<Hold>,
     pub estimated_prompt: u64,
+    pub price: Option<Arc<Price>>,
     pub progress: Progress,
     /// `Cancelled` until something else is known.
     pub result: AttemptResult,
@@ -69,5 +70,8 @@ impl Drop for Bill {
         let mut entry = self.journal.entry();
         entry.usage += usage;
         entry.usage_estimated |= estimated;
+        if let Some(price) = &self.price {
+            *entry.cost.get_or_insert_default() += price.cost(usage, self.progress.reading.cache_write_1h);
+        }
     }
 }

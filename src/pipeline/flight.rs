@@ -76,6 +76,7 @@ impl<'a> Flight<'a> {
             services: self.pipeline.services.clone(),
             journal: self.call.journal.clone(),
             caller: self.call.caller.clone(),
+            price: self.pipeline.snapshot.prices.find(&issuer.provider, self.model()),
             issuer,
             allowance: self.allowance.clone(),
             room: self.room.take(),

@@ -8,7 +8,7 @@ pub use cors::BrowserPolicy;
 
 use crate::call::Caller;
 use crate::config::{Config, ConfigError, Mode, Priority, TenantConfig};
-use crate::limits::{Limiter, TenantLimits};
+use crate::limits::{Limiter, PriceBook, TenantLimits};
 use crate::routing::{ProviderHealth, ProviderId, Route, RouteTable};
 use crate::tenant::{Access, Keyring};
 use crate::upstream;
@@ -19,6 +19,7 @@ pub struct Snapshot {
     pub browsers: BrowserPolicy,
     pub keyring: Keyring,
     pub routes: RouteTable,
+    pub prices: PriceBook,
     /// In the order of the configuration's names, which is what their ids count.
     providers: Vec<Provider>,
     tenants: Vec<Tenant>,
@@ -59,6 +60,7 @@ impl Snapshot {
             browsers: BrowserPolicy::new(&config),
             keyring: Keyring::new(&config),
             routes,
+            prices: PriceBook::new(&config)?,
             providers,
             tenants,
             config,

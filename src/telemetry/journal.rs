@@ -8,6 +8,7 @@ use parking_lot::{Mutex, MutexGuard};
 use serde::Serialize;
 
 use super::Telemetry;
+use crate::money::Usd;
 use crate::wire::Usage;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -57,6 +58,8 @@ pub struct Entry {
     /// Summed over all attempts.
     pub usage: Usage,
     pub usage_estimated: bool,
+    /// Summed over the attempts that had a price.
+    pub cost: Option<Usd>,
     pub first_token: Option<Duration>,
     pub duration: Option<Duration>,
 }
@@ -144,7 +147,7 @@ struct Line<'a> {
     input_tokens: u64,
     output_tokens: u64,
     usage_estimated: bool,
-    cost_usd: Option<f64>,
+    cost_usd: Option<Usd>,
     cache: Option<&'static str>,
     first_token_ms: Option<f64>,
     duration_ms: f64,
@@ -173,7 +176,7 @@ impl<'a> Line<'a> {
             input_tokens: entry.usage.input,
             output_tokens: entry.usage.output,
             usage_estimated: entry.usage_estimated,
-            cost_usd: None,
+            cost_usd: entry.cost,
             cache: None,
             first_token_ms: entry.first_token.map(millis),
             duration_ms: millis(duration),

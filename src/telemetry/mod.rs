@@ -2,6 +2,7 @@
 
 mod access_log;
 mod journal;
+pub mod ledger;
 mod metrics;
 
 pub use access_log::AccessLog;
