@@ -26,6 +26,7 @@ pub fn metrics(pipeline: &Pipeline) -> Reply {
     static SCRAPING: Mutex<()> = Mutex::new(());
     let _only = SCRAPING.lock();
     report_health(pipeline);
+    pipeline.services.cache.report();
     let rendered = pipeline.services.telemetry.metrics.render();
     let rendered = rendered
         .map_err(|error| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "metrics_failed", error.to_string()))?;

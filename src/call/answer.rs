@@ -1,5 +1,7 @@
 //! What a call returns.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
@@ -18,6 +20,15 @@ pub struct Answer {
     pub outcome: Outcome,
     /// For the log, when the gateway itself made this error.
     pub reason: Option<Box<str>>,
+    /// Who made a successful answer. The cache keeps none without it.
+    pub origin: Option<Origin>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Origin {
+    pub provider: Arc<str>,
+    /// The name that the provider was asked for.
+    pub model: Arc<str>,
 }
 
 pub enum Body {
@@ -42,7 +53,7 @@ pub trait Source: Send {
 
 impl Answer {
     pub fn ok(headers: HeaderMap, body: Body) -> Self {
-        Self { status: StatusCode::OK, headers, body, outcome: Outcome::Ok, reason: None }
+        Self { status: StatusCode::OK, headers, body, outcome: Outcome::Ok, reason: None, origin: None }
     }
 
     pub fn json(body: impl Into<Bytes>) -> Self {

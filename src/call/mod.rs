@@ -1,13 +1,15 @@
 //! The core: `call(Call) -> Answer`. Neither names the client's connection.
 
 mod answer;
+mod caching;
 mod memory;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use answer::{Answer, Body, Event, Source};
+pub use answer::{Answer, Body, Event, Origin, Source};
 use async_trait::async_trait;
+pub use caching::{CacheHints, Review};
 use http::{HeaderMap, StatusCode};
 pub use memory::{MemoryBudget, MemoryHold};
 
@@ -21,6 +23,9 @@ pub trait Gateway: Send + Sync {
     /// Resolves when the answer's first content is at hand, or when it is known that none will come.
     /// Dropping the future, or the answer, cancels the provider.
     async fn call(&self, call: Call) -> Answer;
+
+    /// For the cache: the part of the path that lies below it, on the route at this position.
+    async fn fetch(&self, call: Call, route: usize) -> Answer;
 }
 
 /// A tenant's position in its snapshot.
@@ -52,6 +57,7 @@ pub struct Call {
     pub depth: u8,
     /// The body's share of the memory budget, which is returned with the call.
     pub memory: Option<MemoryHold>,
+    pub cache: CacheHints,
 }
 
 impl Call {
@@ -76,6 +82,7 @@ impl Call {
             deadline: self.deadline,
             depth: self.depth + 1,
             memory: None,
+            cache: CacheHints::default(),
         })
     }
 }

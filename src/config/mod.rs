@@ -1,6 +1,7 @@
 //! The configuration file: its types, and the checks that need nothing but the file. Data only.
 
 mod budget;
+mod cache;
 mod error;
 mod load;
 mod price;
@@ -19,6 +20,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 pub use budget::{BudgetConfig, BudgetShare, CalendarUnit, Downgrade, LedgerConfig, RequestCap};
+pub use cache::*;
 pub use error::{ConfigError, Located, Place, suggest};
 pub use load::read_text;
 pub use price::{PriceConfig, PriceListConfig};
@@ -53,6 +55,7 @@ pub struct Config {
     pub heartbeat: Located<Interval>,
     /// How long a stream's header waits for the first content.
     pub hold_header: Interval,
+    pub cache: CacheLimits,
     pub providers: BTreeMap<String, ProviderConfig>,
     pub routes: Vec<RouteConfig>,
     pub tenants: BTreeMap<String, TenantConfig>,
@@ -81,6 +84,7 @@ impl Default for Config {
             max_answer: Size::mebibytes(256),
             heartbeat: Located::new(Interval::seconds(15)),
             hold_header: Interval::seconds(50),
+            cache: CacheLimits::default(),
             providers: BTreeMap::new(),
             routes: Vec::new(),
             tenants: BTreeMap::new(),

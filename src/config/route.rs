@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::Deserialize;
 
-use super::{Header, Interval, JsonText, List, Located, Place};
+use super::{CacheConfig, Header, Interval, JsonText, List, Located, Place};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -24,6 +24,7 @@ pub struct RouteConfig {
     pub retries: Option<u8>,
     /// Lets a tenant use provider-side ids that it did not make through the gateway.
     pub foreign_ids: bool,
+    pub cache: Option<CacheConfig>,
     #[serde(skip)]
     pub place: Place,
 }

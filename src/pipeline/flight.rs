@@ -8,7 +8,7 @@ use super::bill::Bill;
 use super::live::Live;
 use super::verdict::{self, Verdict};
 use super::{PROVIDER_HEADER, Pipeline, route};
-use crate::call::{Answer, Body, Call};
+use crate::call::{Answer, Body, Call, Origin};
 use crate::limits::{Allowance, Hold};
 use crate::routing::{Candidate, Route, Setback};
 use crate::telemetry::AttemptResult;
@@ -112,7 +112,8 @@ impl<'a> Flight<'a> {
             }
         };
         self.candidate.health().succeeded(self.model());
-        Answer { status, ..Answer::ok(headers, body) }
+        let origin = Some(Origin { provider: provider.name.clone(), model: self.model().clone() });
+        Answer { status, origin, ..Answer::ok(headers, body) }
     }
 
     fn crash(&self, failure: Failure, mut bill: Bill, provider: &'a Provider) -> Box<Crash<'a>> {

@@ -1,6 +1,7 @@
 //! The request's path.
 
 mod bill;
+mod cached;
 mod failover;
 mod flight;
 mod live;
@@ -16,7 +17,9 @@ use http::HeaderName;
 pub use passage::Passage;
 pub use route::Routed;
 
+use crate::cache::Cache;
 use crate::call::{Answer, Call, Gateway, MemoryBudget};
+use crate::routing::Route;
 use crate::snapshot::Snapshot;
 use crate::telemetry::Telemetry;
 use crate::tenant::Ownership;
@@ -28,6 +31,7 @@ pub const PROVIDER_HEADER: HeaderName = HeaderName::from_static("x-tokenweir-pro
 pub struct Services {
     pub telemetry: Arc<Telemetry>,
     pub ownership: Ownership,
+    pub cache: Arc<Cache>,
     pub body_memory: Arc<MemoryBudget>,
 }
 
@@ -42,6 +46,11 @@ impl Gateway for Pipeline {
         let dialect = call.request.endpoint().dialect();
         self.answer(call).await.unwrap_or_else(|error| Answer::error(&error, dialect))
     }
+
+    async fn fetch(&self, call: Call, route: usize) -> Answer {
+        let dialect = call.request.endpoint().dialect();
+        self.answer_missed(call, route).await.unwrap_or_else(|error| Answer::error(&error, dialect))
+    }
 }
 
 impl Pipeline {
@@ -50,6 +59,14 @@ impl Pipeline {
         route::check_model(&self.snapshot, &call.caller, &call.request)?;
         let route = route::choose(&self.snapshot, &call.caller, &call.headers, &call.request)?;
         route::enter(&mut call, route);
+        match self.snapshot.cache_policy(route) {
+            Some(policy) => Ok(Box::pin(self.answer_cached(policy, call)).await),
+            None => self.ask_provider(call, route).await,
+        }
+    }
+
+    /// On a cached route, only a miss comes here.
+    async fn ask_provider(&self, call: Call, route: &Route) -> Result<Answer, ApiError> {
         let home = self.locate_state(&call.caller, &call.request.facts().state_refs, route)?;
         let routed = Routed::new(&self.snapshot, route, &call.caller, &call.request, home.as_ref())?;
         failover::run(self, &call, routed).await

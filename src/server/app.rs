@@ -187,6 +187,7 @@ async fn serve_call(
                 deadline: None,
                 depth: 0,
                 memory,
+                cache: Default::default(),
             }),
         )
     };

@@ -107,7 +107,7 @@ impl Client<'_> {
 
     /// Writes an answer that has a whole body.
     pub async fn reply(&mut self, answer: Answer) -> Result<(), Gone> {
-        let Answer { status, headers, body, outcome, reason } = answer;
+        let Answer { status, headers, body, outcome, reason, .. } = answer;
         let Body::Whole(mut body) = body else { return Err(Gone) };
         self.conclude(outcome, reason);
 

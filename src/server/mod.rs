@@ -17,6 +17,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
 use crate::admin::Admin;
+use crate::cache::Cache;
 use crate::call::MemoryBudget;
 use crate::config::{Config, ConfigError};
 use crate::pipeline::{Pipeline, Services};
@@ -75,8 +76,10 @@ impl Server {
         let admin = config.admin.as_ref().map(|admin| listen::Listener::bind(&admin.listen, None)).transpose()?;
 
         let access_log = AccessLog::open(&config.access_log).map_err(StartError::AccessLog)?;
+        let telemetry = Arc::new(Telemetry { metrics: Metrics::new()?, access_log });
         let services = Arc::new(Services {
-            telemetry: Arc::new(Telemetry { metrics: Metrics::new()?, access_log }),
+            cache: Cache::new(config.cache, &telemetry)?,
+            telemetry,
             ownership: Ownership::default(),
             body_memory: MemoryBudget::new(config.body_memory()),
         });

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 pub use cors::BrowserPolicy;
 
+use crate::cache;
 use crate::call::Caller;
 use crate::config::{Config, ConfigError, Mode, Priority, TenantConfig};
 use crate::limits::{Limiter, PriceBook, TenantLimits};
@@ -23,6 +24,8 @@ pub struct Snapshot {
     /// In the order of the configuration's names, which is what their ids count.
     providers: Vec<Provider>,
     tenants: Vec<Tenant>,
+    /// In the order of the routes.
+    caches: Vec<Option<Arc<cache::Policy>>>,
 }
 
 /// What each stage holds for one provider.
@@ -55,7 +58,9 @@ impl Snapshot {
         if tenants.is_empty() {
             tenants.push(Tenant::new("", &TenantConfig::default()));
         }
+        let caches = routes.routes().map(|route| cache::Policy::compile(&config, route)).collect::<Result<_, _>>()?;
         Ok(Self {
+            caches,
             mode,
             browsers: BrowserPolicy::new(&config),
             keyring: Keyring::new(&config),
@@ -69,6 +74,10 @@ impl Snapshot {
 
     pub fn provider(&self, id: ProviderId) -> &Provider {
         &self.providers[id.0]
+    }
+
+    pub fn cache_policy(&self, route: &Route) -> Option<&Arc<cache::Policy>> {
+        self.caches.get(route.index)?.as_ref()
     }
 
     pub fn providers(&self) -> &[Provider] {

@@ -60,8 +60,20 @@ pub struct Entry {
     pub usage_estimated: bool,
     /// Summed over the attempts that had a price.
     pub cost: Option<Usd>,
+    /// On a cached route: `hit`, `semantic`, `shared`, `miss`, `bypass`, `refresh` or `import`.
+    pub cache: Option<&'static str>,
+    /// One for each answer that came from the cache or from another request's call. None of it is in `usage`.
+    pub saved: Vec<Saving>,
     pub first_token: Option<Duration>,
     pub duration: Option<Duration>,
+}
+
+/// What a provider would have charged for an answer that it was not asked for.
+#[derive(Clone, Debug)]
+pub struct Saving {
+    pub provider: Arc<str>,
+    pub model: Arc<str>,
+    pub usage: Usage,
 }
 
 pub struct Journal {
@@ -177,7 +189,7 @@ impl<'a> Line<'a> {
             output_tokens: entry.usage.output,
             usage_estimated: entry.usage_estimated,
             cost_usd: entry.cost,
-            cache: None,
+            cache: entry.cache,
             first_token_ms: entry.first_token.map(millis),
             duration_ms: millis(duration),
         }

@@ -6,7 +6,7 @@ pub mod ledger;
 mod metrics;
 
 pub use access_log::AccessLog;
-pub use journal::{Entry, Journal, Outcome};
+pub use journal::{Entry, Journal, Outcome, Saving};
 pub use metrics::{AttemptResult, Metrics};
 
 pub struct Telemetry {

@@ -106,7 +106,13 @@ impl Attempt<'_> {
         let media_type = headers.get(CONTENT_TYPE).map_or(&b""[..], HeaderValue::as_bytes);
         let is = |name: &[u8]| media_type.get(..name.len()).is_some_and(|start| start.eq_ignore_ascii_case(name));
         let body = if is(b"text/event-stream") || request.facts().stream && !is(b"application/json") {
-            let events = Events::new(self.provider.clone(), body, dialect, request.facts().choices, add_usage);
+            let events = Events::new(
+                self.provider.clone(),
+                body,
+                dialect,
+                request.facts().choices,
+                add_usage && !self.call.cache.needs_usage,
+            );
             Box::pin(self.hold_until_content(events, &mut progress.reading)).await?
         } else {
             let body = body.read_to_end(self.provider.max_answer).await?;

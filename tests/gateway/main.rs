@@ -5,6 +5,7 @@
 mod support;
 
 mod bad_input;
+mod cache;
 mod cli;
 mod configuration;
 mod corpus;

@@ -1,0 +1,59 @@
+//! Finds what the user last said, in any dialect.
+
+use smallvec::SmallVec;
+
+use crate::wire::json::Json;
+use crate::wire::{Endpoint, Request};
+
+#[derive(Default)]
+pub struct Prompt<'a> {
+    /// The texts of the last user message, as JSON strings.
+    pub texts: SmallVec<[Json<'a>; 1]>,
+    /// Whether the request ends with that message, and the message is a single text.
+    alone: bool,
+}
+
+impl<'a> Prompt<'a> {
+    pub fn of(request: &'a Request) -> Self {
+        let field = match request.endpoint() {
+            Endpoint::Chat | Endpoint::Messages => "messages",
+            Endpoint::Responses => "input",
+            Endpoint::Completions => "prompt",
+            Endpoint::Embeddings | Endpoint::CountTokens | Endpoint::Compact => return Self::default(),
+        };
+        let Some(turns) = request.get(field) else { return Self::default() };
+        if turns.is_string() || request.endpoint() == Endpoint::Completions {
+            return Self::from_content(turns);
+        }
+        let mut prompt = Self::default();
+        for turn in turns.items() {
+            let (mut from_user, mut content) = (false, None);
+            for (name, value) in turn.members() {
+                match name {
+                    b"role" => from_user = value.raw() == br#""user""#,
+                    b"content" => content = Some(value),
+                    _ => {}
+                }
+            }
+            match content.filter(|_| from_user).map(Self::from_content) {
+                Some(said) if !said.texts.is_empty() => prompt = said,
+                _ => prompt.alone = false,
+            }
+        }
+        prompt
+    }
+
+    fn from_content(content: Json<'a>) -> Self {
+        if content.is_string() {
+            return Self { texts: SmallVec::from_elem(content, 1), alone: true };
+        }
+        let text = |part: Json<'a>| Some(part.get("text").unwrap_or(part)).filter(|text| text.is_string());
+        let texts: SmallVec<_> = content.items().filter_map(text).collect();
+        Self { alone: texts.len() == 1 && content.items().nth(1).is_none(), texts }
+    }
+
+    /// The one text that may be worded differently. A turn with tool results or images has none.
+    pub fn question(&self) -> Option<Json<'a>> {
+        self.texts.first().copied().filter(|_| self.alone)
+    }
+}

@@ -1,0 +1,48 @@
+//! What the stages above the cache can tell it about a call.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+/// Set before the call reaches the cache. The default allocates nothing.
+#[derive(Default)]
+pub struct CacheHints {
+    /// Names by which the answer can be purged, besides those in the request's header.
+    pub tags: Vec<Box<str>>,
+    /// Whatever else decides the answer, such as the version of the context that is added after a miss. It must be the
+    /// same on every host.
+    pub key_material: Vec<Box<str>>,
+    /// Neither look up, share nor store.
+    pub bypass: bool,
+    /// Set by whoever may still object to the answer.
+    pub review: Option<Review>,
+    /// A plain answer to store for this request, in place of asking a provider.
+    pub seed: Option<Bytes>,
+    /// Set by the cache: a stream's usage chunk must reach it, even if this client did not ask for one.
+    pub needs_usage: bool,
+}
+
+/// Holds an answer back from the cache until those who read it on its way to the client have accepted it.
+///
+/// Put a clone in [`CacheHints::review`], and call [`Review::accept`] once every hook has seen the whole answer and
+/// none has blocked or masked any of it: for a stream, before its terminator is passed on. To veto, just drop it.
+#[derive(Clone, Default)]
+pub struct Review(Arc<Mutex<Option<OnAccept>>>);
+
+type OnAccept = Box<dyn FnOnce() + Send>;
+
+impl Review {
+    /// Does nothing unless a whole answer is waiting to be stored.
+    pub fn accept(&self) {
+        let waiting = self.0.lock().take();
+        if let Some(store) = waiting {
+            store();
+        }
+    }
+
+    /// For the cache, before it hands over a plain answer or a stream's terminator.
+    pub fn on_accept(&self, store: impl FnOnce() + Send + 'static) {
+        *self.0.lock() = Some(Box::new(store));
+    }
+}
