@@ -1,6 +1,7 @@
 //! The admin listener: health, metrics and the admin API.
 
 mod health;
+mod keys;
 
 use std::sync::Arc;
 
@@ -38,6 +39,7 @@ impl Admin {
             ("GET" | "HEAD", "/healthz") => Ok(text("ok\n")),
             ("GET" | "HEAD", "/readyz") => health::readiness(*self.stopping.borrow()),
             ("GET", "/metrics") => health::metrics(&pipeline),
+            (_, path) if keys::serves(path) => keys::serve(pipeline, session).await,
             _ => Err(ApiError::new(
                 StatusCode::NOT_FOUND,
                 "unknown_path",

@@ -38,6 +38,15 @@ pub struct Caller {
     pub tenant: TenantId,
     pub tenant_name: Option<Arc<str>>,
     pub key_name: Option<Arc<str>>,
+    /// From a token, or as the client names it where the tenant limits its end users.
+    pub end_user: Option<Arc<str>>,
+}
+
+impl Caller {
+    /// With no key and no end user.
+    pub fn of_tenant(tenant: TenantId, tenant_name: Option<Arc<str>>) -> Self {
+        Self { tenant, tenant_name, key_name: None, end_user: None }
+    }
 }
 
 pub struct Call {

@@ -87,7 +87,7 @@ fn caller(config: &Config, name: Option<&str>) -> Result<Caller, String> {
             .position(|known| known == name)
             .ok_or_else(|| format!("there is no tenant `{name}`. {}", suggest(name, names())))?,
     };
-    Ok(Caller { tenant: TenantId(position), tenant_name: names().nth(position).map(Into::into), key_name: None })
+    Ok(Caller::of_tenant(TenantId(position), names().nth(position).map(Into::into)))
 }
 
 fn request(arguments: &Arguments) -> Result<Request, Box<dyn Error>> {

@@ -31,7 +31,7 @@ enum Command {
     Check(check::Arguments),
     /// Show the route, targets and limits that a request would get
     Explain(explain::Arguments),
-    /// Make keys for tenants
+    /// Create, revoke and list tenants' keys
     #[command(subcommand)]
     Key(key::Command),
 }

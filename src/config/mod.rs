@@ -3,6 +3,7 @@
 mod budget;
 mod cache;
 mod error;
+mod jwt;
 mod load;
 mod price;
 mod priority;
@@ -22,6 +23,7 @@ use std::path::PathBuf;
 pub use budget::{BudgetConfig, BudgetShare, CalendarUnit, Downgrade, LedgerConfig, RequestCap};
 pub use cache::*;
 pub use error::{ConfigError, Located, Place, suggest};
+pub use jwt::{JwksSource, JwtConfig};
 pub use load::read_text;
 pub use price::{PriceConfig, PriceListConfig};
 pub use priority::Priority;
@@ -29,7 +31,7 @@ pub use provider::{Ejection, HttpVersion, ProviderConfig, ProviderKind, Provider
 pub use route::{Balance, RouteConfig, TargetConfig, Timeouts, When};
 pub use secret::Secret;
 use serde::{Deserialize, Deserializer};
-pub use tenant::{KeyConfig, KeyHash, RateLimits, TenantConfig, TenantLimitsConfig};
+pub use tenant::{Expiry, KeyConfig, KeyHash, RateLimits, TenantConfig, TenantLimitsConfig};
 pub use units::{Address, FilePath, Header, Interval, List, Rate, Size, Switch};
 pub use yaml::{JsonText, Shape};
 
@@ -63,6 +65,7 @@ pub struct Config {
     pub prices: BTreeMap<String, Located<PriceConfig>>,
     pub price_list: Option<PriceListConfig>,
     pub ledger: Switch<LedgerConfig>,
+    pub jwt: List<JwtConfig>,
     /// Other files that hold parts of this one. They are merged in before anything else is read.
     pub include: List<String>,
 }
@@ -91,6 +94,7 @@ impl Default for Config {
             prices: BTreeMap::new(),
             price_list: None,
             ledger: Switch::default(),
+            jwt: List::default(),
             include: List::default(),
         }
     }

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::num::{NonZeroU32, NonZeroU64};
+use std::str::FromStr;
 
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use ring::digest::{SHA256, digest};
 use serde::de::Error;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{
     BudgetConfig, Downgrade, FilePath, Interval, List, Located, Place, Priority, Rate, RequestCap, Secret, Shape,
@@ -100,13 +101,39 @@ impl KeyHash {
 
     /// From a key, or from its hash written as `sha256:HEX`.
     pub fn from_secret(secret: &Secret) -> Result<Self, &'static str> {
-        let Some(digits) = secret.expose().strip_prefix("sha256:") else {
-            return Ok(Self::of(secret.expose().as_bytes()));
-        };
+        match secret.expose() {
+            hash if hash.starts_with("sha256:") => hash.parse(),
+            key => Ok(Self::of(key.as_bytes())),
+        }
+    }
+
+    /// What names the key in lists and in the audit line.
+    pub fn id(&self) -> String {
+        hex::encode(&self.0[..6])
+    }
+}
+
+impl FromStr for KeyHash {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
         let mut hash = [0; 32];
-        hex::decode_to_slice(digits, &mut hash).map(|()| Self(hash)).map_err(
-            |_| "`sha256:` must be followed by 64 hexadecimal digits. `tokenweir key new` prints a key and its hash.",
+        let decoded = text.strip_prefix("sha256:").and_then(|digits| hex::decode_to_slice(digits, &mut hash).ok());
+        decoded.map(|()| Self(hash)).ok_or(
+            "`sha256:` must be followed by 64 hexadecimal digits. `tokenweir key new` prints a key and its hash.",
         )
+    }
+}
+
+impl Serialize for KeyHash {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for KeyHash {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(Error::custom)
     }
 }
 
@@ -161,7 +188,7 @@ impl<'de> Deserialize<'de> for KeyConfig {
 /// A moment. A date alone, or a time with no offset, is in UTC.
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
-struct Expiry(Timestamp);
+pub struct Expiry(pub Timestamp);
 
 impl TryFrom<String> for Expiry {
     type Error = String;

@@ -28,6 +28,7 @@ impl Config {
         self.providers.values().try_for_each(check_provider)?;
         self.routes.iter().try_for_each(|route| self.check_route(route))?;
         self.check_tenants()?;
+        self.check_jwt()?;
         self.check_exposure()?;
         if self.heartbeat.0.is_zero() {
             return Err(self.heartbeat.place.error("`heartbeat` cannot be zero. Give a time such as 15s."));

@@ -22,7 +22,7 @@ use crate::call::{Answer, Call, Gateway, MemoryBudget};
 use crate::routing::Route;
 use crate::snapshot::Snapshot;
 use crate::telemetry::Telemetry;
-use crate::tenant::Ownership;
+use crate::tenant::{KeyStore, Ownership};
 use crate::wire::ApiError;
 
 pub const PROVIDER_HEADER: HeaderName = HeaderName::from_static("x-tokenweir-provider");
@@ -32,6 +32,7 @@ pub struct Services {
     pub telemetry: Arc<Telemetry>,
     pub ownership: Ownership,
     pub cache: Arc<Cache>,
+    pub keys: Arc<KeyStore>,
     pub body_memory: Arc<MemoryBudget>,
 }
 

@@ -132,7 +132,7 @@ async fn serve(client: &mut Client<'_>, pipeline: &Arc<Pipeline>, endpoint: Opti
         return Ok(Box::pin(client.reply(answer)).await?);
     }
 
-    let caller = snapshot.keyring.identify(&request.headers)?;
+    let caller = snapshot.keyring.identify(&request.headers, &pipeline.services.keys).await?;
     let is_post = request.method == Method::POST;
     {
         let mut entry = client.journal.entry();

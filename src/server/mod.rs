@@ -23,7 +23,7 @@ use crate::config::{Config, ConfigError};
 use crate::pipeline::{Pipeline, Services};
 use crate::snapshot::Snapshot;
 use crate::telemetry::{AccessLog, Metrics, Telemetry};
-use crate::tenant::Ownership;
+use crate::tenant::{KeyStore, Ownership, StoreError};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(2);
 /// How long open streams get to finish after SIGTERM.
@@ -35,6 +35,8 @@ pub enum StartError {
     Config(#[from] ConfigError),
     #[error("cannot open the access log {0}. Make its folder and let this user write there.")]
     AccessLog(io::Error),
+    #[error(transparent)]
+    Keys(#[from] StoreError),
     #[error("cannot start: {0}")]
     System(#[from] io::Error),
     #[error("cannot set up metrics: {0}")]
@@ -77,10 +79,15 @@ impl Server {
 
         let access_log = AccessLog::open(&config.access_log).map_err(StartError::AccessLog)?;
         let telemetry = Arc::new(Telemetry { metrics: Metrics::new()?, access_log });
+        let keys = Arc::new(KeyStore::of(config));
+        if !config.tenants.is_empty() {
+            keys.follow()?;
+        }
         let services = Arc::new(Services {
             cache: Cache::new(config.cache, &telemetry)?,
             telemetry,
             ownership: Ownership::default(),
+            keys,
             body_memory: MemoryBudget::new(config.body_memory()),
         });
         let current = Arc::new(ArcSwap::from_pointee(Pipeline { snapshot, services }));

@@ -63,7 +63,7 @@ impl Snapshot {
             caches,
             mode,
             browsers: BrowserPolicy::new(&config),
-            keyring: Keyring::new(&config),
+            keyring: Keyring::new(&config)?,
             routes,
             prices: PriceBook::new(&config)?,
             providers,

@@ -15,6 +15,8 @@ mod failover;
 mod fidelity;
 mod health;
 mod hedging;
+mod jwt;
+mod keys;
 mod limits;
 mod provider_state;
 mod routing;
