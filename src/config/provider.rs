@@ -8,15 +8,26 @@ use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use url::Url;
 
-use super::{FilePath, Header, Interval, List, Located, Place, RateLimits, Secret, Switch};
+use super::{Api, AwsCredentials, FilePath, Header, Interval, List, Located, Place, ProviderKind, RateLimits, Secret, Switch};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct ProviderConfig {
-    pub kind: ProviderKind,
+    /// As written. [`Self::kind`] gives the one in effect.
+    pub kind: Option<ProviderKind>,
     /// One base URL for each instance.
     pub url: List<ProviderUrl>,
     pub key: Option<Secret>,
+    /// Set if the provider has only one of OpenAI's two.
+    pub api: Option<Api>,
+    /// The name of a known server's quirks. Without it, the URL's host decides.
+    pub quirks: Option<Located<String>>,
+    /// Chooses Azure's classic API.
+    pub api_version: Option<String>,
+    pub region: Option<String>,
+    pub aws: Option<AwsCredentials>,
+    /// For Claude, which needs a limit even when the client set none.
+    pub default_max_tokens: Option<NonZeroU32>,
     /// Sent with every call.
     pub headers: HashMap<Header, Secret>,
     /// Client headers to pass on, beyond the built-in list.
@@ -38,7 +49,8 @@ impl ProviderConfig {
     pub fn credentials(&self) -> impl Iterator<Item = String> {
         let headers =
             self.headers.iter().filter(|(name, _)| names_a_credential(name.0.as_str())).map(|(_, value)| value);
-        let stated = self.key.iter().chain(headers).map(|secret| secret.expose().to_owned());
+        let aws = self.aws.iter().flat_map(|aws| [&aws.access_key_id, &aws.secret_access_key].into_iter().chain(&aws.session_token));
+        let stated = self.key.iter().chain(headers).chain(aws).map(|secret| secret.expose().to_owned());
         stated.chain(self.url.iter().flat_map(ProviderUrl::credentials))
     }
 
@@ -54,13 +66,6 @@ impl ProviderConfig {
 fn names_a_credential(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     name == "code" || ["auth", "key", "token", "secret", "sig", "pass", "cookie"].iter().any(|part| name.contains(part))
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum ProviderKind {
-    #[default]
-    OpenAi,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -99,6 +104,31 @@ impl ProviderUrl {
         &self.0
     }
 
+    /// Adds the version path that a vendor's bare host lacks.
+    pub(super) fn complete(&mut self, kind: ProviderKind, api_version: Option<&str>) {
+        let has_version = |url: &Url| url.query_pairs().any(|(name, _)| name == "api-version");
+        if let Some(version) = api_version.filter(|_| !has_version(&self.0)) {
+            self.0.query_pairs_mut().append_pair("api-version", version);
+        }
+        let path = match (kind, self.0.path().trim_end_matches('/')) {
+            (ProviderKind::Anthropic, "") => "/v1",
+            (ProviderKind::Gemini, "") => "/v1beta",
+            (ProviderKind::Azure, "" | "/openai") if has_version(&self.0) => "/openai",
+            (ProviderKind::Azure, "" | "/openai") => "/openai/v1",
+            _ => return,
+        };
+        self.0.set_path(path);
+    }
+
+    pub fn names_a_deployment(&self) -> bool {
+        self.0.path().contains("/deployments/")
+    }
+
+    /// Whether, at Azure, the path chooses the model.
+    pub fn is_classic_azure(&self) -> bool {
+        self.names_a_deployment() || self.0.path().trim_end_matches('/').ends_with("/openai")
+    }
+
     /// `user:password`, for basic authentication.
     pub fn user_and_password(&self) -> Option<String> {
         let written = format!("{}:{}", self.0.username(), self.0.password().unwrap_or_default());
@@ -123,6 +153,9 @@ impl TryFrom<String> for ProviderUrl {
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let url = Url::parse(&text).ok().filter(|url| matches!(url.scheme(), "http" | "https") && url.has_host());
         let url = url.ok_or("this is not an http or https URL. Write one such as https://api.openai.com/v1")?;
+        if ["/v1/messages", "/v1/responses"].iter().any(|end| url.path().trim_end_matches('/').ends_with(end)) {
+            return Err("this is an endpoint's URL. Give the base URL, which ends in /v1.");
+        }
         if url.path().trim_end_matches('/').ends_with("/chat/completions") {
             return Err("this is an endpoint's URL. Give the base URL: remove /chat/completions from its end.");
         }

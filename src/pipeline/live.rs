@@ -68,11 +68,12 @@ impl Live {
             };
         };
         let mut now = Instant::now();
-        let idle_at = *self.waiting_since.get_or_insert(now) + self.timeouts.idle.0;
+        let mut idle_at = *self.waiting_since.get_or_insert(now) + self.timeouts.idle.0;
         loop {
             if now >= self.deadline {
                 return Err(Failure::Timeout("total", self.timeouts.total));
             }
+            idle_at = events.unseen_progress().map_or(idle_at, |at| idle_at.max(at + self.timeouts.idle.0));
             if now >= idle_at {
                 return Err(Failure::Timeout("idle", self.timeouts.idle));
             }
@@ -110,7 +111,10 @@ impl Live {
             data.is_some_and(|data| Json::parse(&data).is_ok_and(|json| json.get(field).is_some()))
         };
         // The provider's own event is enough if SDKs raise on it. `response.failed` is not, but agents read it.
-        match (has("error"), has("response"), theirs.clone()) {
+        // Anthropic's SDKs go by an event's name.
+        let is_named = theirs.as_ref().is_some_and(|bytes| Frame::parse(bytes).name == b"error");
+        let raises = has("error") && (is_named || self.dialect != Dialect::Anthropic);
+        match (raises, has("response"), theirs.clone()) {
             (true, _, Some(bytes)) => self.ready.push_back(Event { bytes, class: Class::Error }),
             (_, true, Some(bytes)) => self.ready.extend([Event { bytes, class: Class::Filler }, ours]),
             _ => self.ready.push_back(ours),

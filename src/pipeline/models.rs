@@ -4,31 +4,45 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
+use http::HeaderMap;
 
 use super::{Pipeline, route};
 use crate::call::{Answer, Caller};
+use crate::config::{Mode, ProviderKind};
 use crate::routing::Candidate;
-use crate::wire::ApiError;
 use crate::wire::json::{Json, quote};
+use crate::wire::{ApiError, Dialect};
 
 const PROVIDER_LIST_TIMEOUT: Duration = Duration::from_secs(3);
 
 impl Pipeline {
-    /// All of them, or the one named `only`.
-    pub async fn models(&self, caller: &Caller, only: Option<&str>) -> Result<Answer, ApiError> {
-        let ours =
-            |name: &str| format!(r#"{{"id":{},"object":"model","created":0,"owned_by":"tokenweir"}}"#, quote(name));
-        let mut models = self.listed_by_providers(caller).await;
+    /// Whether the gateway answers by itself. Where keys are forwarded, a provider that the client can read does.
+    pub fn lists_models(&self, headers: &HeaderMap) -> bool {
+        let client = Dialect::of_client(headers);
+        self.snapshot.mode != Mode::Forwarding
+            || self.snapshot.providers().iter().any(|provider| !speaks(provider.upstream.vendor.kind, client))
+    }
+
+    /// All of them, or the one named `only`, in the shape that the client's SDK expects.
+    pub async fn models(&self, caller: &Caller, headers: &HeaderMap, only: Option<&str>) -> Result<Answer, ApiError> {
+        let client = Dialect::of_client(headers);
+        let mut models = self.listed_by_providers(caller, headers).await;
         let tenant = caller.tenant_name.as_ref().and_then(|name| self.snapshot.config.tenants.get(&**name));
         let granted = tenant.and_then(|tenant| tenant.models.as_deref()).unwrap_or_default();
         let granted = granted.iter().map(String::as_str).filter(|name| !name.contains(['*', '?']));
         for name in self.snapshot.routes.model_names().chain(granted) {
-            models.entry(name.into()).or_insert_with(|| ours(name));
+            models.entry(name.into()).or_insert_with(|| describe(name, client));
         }
         models.retain(|name, _| self.can_use(caller, name));
-        Ok(Answer::json(match only {
-            Some(name) => models.remove(name).ok_or_else(|| route::model_not_found(name))?,
-            None => format!(r#"{{"object":"list","data":[{}]}}"#, models.into_values().collect::<Vec<_>>().join(",")),
+        if let Some(name) = only {
+            return Ok(Answer::json(models.remove(name).ok_or_else(|| route::model_not_found(name))?));
+        }
+        let [first, last] = [models.first_key_value(), models.last_key_value()]
+            .map(|entry| entry.map_or_else(|| "null".into(), |(name, _)| quote(name)));
+        let data = models.into_values().collect::<Vec<_>>().join(",");
+        Ok(Answer::json(match client {
+            Dialect::Anthropic => format!(r#"{{"data":[{data}],"has_more":false,"first_id":{first},"last_id":{last}}}"#),
+            _ => format!(r#"{{"object":"list","data":[{data}]}}"#),
         }))
     }
 
@@ -44,7 +58,7 @@ impl Pipeline {
     }
 
     /// Only its provider knows the names behind a glob. One that does not answer adds nothing.
-    async fn listed_by_providers(&self, caller: &Caller) -> BTreeMap<String, String> {
+    async fn listed_by_providers(&self, caller: &Caller, headers: &HeaderMap) -> BTreeMap<String, String> {
         let access = &self.snapshot.tenant(caller).access;
         let lists = self.snapshot.routes.glob_routes(caller.tenant_name.as_deref()).map(|(glob, route)| async move {
             let mut targets = route.targets.iter().filter(|target| target.model.is_none());
@@ -55,17 +69,44 @@ impl Pipeline {
                 Candidate { target, instance }.health().report(Instant::now()).iter().all(|(_, up)| *up)
             };
             let instance = &provider.instances[(0..provider.instances.len()).find(is_up).unwrap_or(0)];
-            let fetched = tokio::time::timeout(
-                PROVIDER_LIST_TIMEOUT,
-                provider.get(instance, "/models", route.timeouts.connect.0),
-            );
-            let body = fetched.await.ok()?.ok()?;
-            let entries = Json::parse(&body).ok()?.get("data")?.items();
-            let named = entries.filter_map(|entry| {
-                Some((entry.get("id")?.as_str()?.into_owned(), String::from_utf8(entry.raw().into()).ok()?))
+            let (kind, client) = (provider.vendor.kind, Dialect::of_client(headers));
+            let (path, list, key) = listing(kind)?;
+            let fetched = provider.get_for(headers, instance, path, route.timeouts.connect.0);
+            let body = tokio::time::timeout(PROVIDER_LIST_TIMEOUT, fetched).await.ok()?.ok()?;
+            let named = Json::parse(&body).ok()?.get(list)?.items().filter_map(|entry| {
+                let name = entry.get(key)?.as_str()?;
+                let name = if kind == ProviderKind::Gemini { name.trim_start_matches("models/") } else { &name };
+                let own = speaks(kind, client).then(|| String::from_utf8_lossy(entry.raw()).into_owned());
+                Some((name.to_owned(), own.unwrap_or_else(|| describe(name, client))))
             });
             Some(named.filter(|(name, _)| glob.matches(name)).collect::<Vec<_>>())
         });
         join_all(lists).await.into_iter().flatten().flatten().collect()
+    }
+}
+
+/// Where a kind lists its models: the path, the key of the list, and the key of a name.
+fn listing(kind: ProviderKind) -> Option<(&'static str, &'static str, &'static str)> {
+    match kind {
+        ProviderKind::OpenAi => Some(("/models", "data", "id")),
+        ProviderKind::Anthropic => Some(("/models?limit=1000", "data", "id")),
+        ProviderKind::Gemini => Some(("/models?pageSize=1000", "models", "name")),
+        // Azure lists what could be deployed, not what is; Bedrock's runtime lists nothing.
+        ProviderKind::Azure | ProviderKind::Bedrock => None,
+    }
+}
+
+/// Whether the client can read this kind's list as it is.
+fn speaks(kind: ProviderKind, client: Dialect) -> bool {
+    matches!((kind, client), (ProviderKind::OpenAi, Dialect::Chat) | (ProviderKind::Anthropic, Dialect::Anthropic))
+}
+
+fn describe(name: &str, client: Dialect) -> String {
+    let name = quote(name);
+    match client {
+        Dialect::Anthropic => {
+            format!(r#"{{"type":"model","id":{name},"display_name":{name},"created_at":"1970-01-01T00:00:00Z"}}"#)
+        }
+        _ => format!(r#"{{"id":{name},"object":"model","created":0,"owned_by":"tokenweir"}}"#),
     }
 }

@@ -27,6 +27,7 @@ pub fn judge(failure: &Failure, mode: Mode, renamed: bool) -> Verdict {
     let Some(error) = failure.provider_error() else {
         return match failure {
             Failure::Timeout(..) => provider_fault(Setback::Lasting, AttemptResult::Timeout),
+            Failure::Unsupported(_) => caller_fault(Setback::Lasting),
             Failure::TooLarge(_) => provider_fault(Setback::Lasting, AttemptResult::Failed),
             Failure::Unreachable(_) => provider_fault(passing, AttemptResult::Unreachable),
             _ => provider_fault(passing, AttemptResult::Failed),
@@ -74,10 +75,10 @@ pub fn error(failure: &Failure, verdict: Verdict, provider: &str) -> ApiError {
         return ApiError::new(StatusCode::BAD_GATEWAY, "provider_key_rejected", message).no_retry();
     }
     if let Some(error) = failure.provider_error() {
-        let code = error.code.clone().unwrap_or_else(|| "provider_error".into());
-        return ApiError::new(error.implied_status(), code, error.message.clone());
+        return ApiError::from_provider(error.implied_status(), error);
     }
     let (status, code) = match failure {
+        Failure::Unsupported(unsupported) => return unsupported.clone().into(),
         Failure::Timeout(..) => (StatusCode::GATEWAY_TIMEOUT, "provider_timeout"),
         _ => (StatusCode::BAD_GATEWAY, "provider_failed"),
     };

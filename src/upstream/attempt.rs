@@ -5,26 +5,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE};
-use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
-use smallvec::SmallVec;
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
 
 use super::inflate::BodyReader;
+use super::outgoing::FOR_FETCH;
 use super::{Events, Exchange, Failure, Instance, Provider, Rejection};
 use crate::call::{Call, Event};
 use crate::config::{Mode, Size};
-use crate::wire::fault::ProviderError;
+use crate::wire::fault::{ErrorKind, ProviderError};
 use crate::wire::request::{Edit, Rendered};
-use crate::wire::{Class, Dialect, Reading};
+use crate::wire::translate::Translated;
+use crate::wire::{ApiError, Class, Dialect, Endpoint, Reading, Usage};
 
 const MAX_ERROR_BODY: Size = Size::mebibytes(4);
-
-/// The body that goes out is always plain JSON, and what comes back must be readable event by event.
-static JSON_HEADERS: [(HeaderName, Option<HeaderValue>); 3] = [
-    (CONTENT_TYPE, Some(HeaderValue::from_static("application/json"))),
-    (ACCEPT_ENCODING, Some(HeaderValue::from_static("identity"))),
-    (CONTENT_ENCODING, None),
-];
+const JSON: &str = "application/json";
+const EVENT_STREAM: &str = "text/event-stream";
 
 pub struct Attempt<'a> {
     pub provider: &'a Arc<Provider>,
@@ -34,6 +30,8 @@ pub struct Attempt<'a> {
     pub model: &'a str,
     /// The target's changes to the body.
     pub edits: &'a [Edit],
+    /// Types of tool to leave out.
+    pub drop_tools: &'a [String],
     pub connect_within: Duration,
 }
 
@@ -60,11 +58,20 @@ pub enum ReplyBody {
 }
 
 impl Attempt<'_> {
-    pub async fn run(&self, progress: &mut Progress) -> Result<Reply, Failure> {
+    /// `prepared` is what [`Self::translate`] gave, if it has been called already.
+    pub async fn run(&self, mut prepared: Option<Box<Translated>>, progress: &mut Progress) -> Result<Reply, Failure> {
         let mut add_usage = self.must_ask_for_usage();
         let mut refused = false;
         loop {
-            match self.exchange(add_usage, progress).await {
+            let translated = match prepared.take() {
+                None => self.translate_asking(add_usage)?,
+                prepared => prepared,
+            };
+            let result = match translated {
+                Some(translated) => Box::pin(self.exchange_translated(*translated, progress)).await,
+                None => self.exchange(add_usage, progress).await,
+            };
+            match result {
                 Err(Failure::Rejected(rejection)) if add_usage && rejection.is_about_usage_option() => {
                     (add_usage, refused) = (false, true)
                 }
@@ -82,45 +89,55 @@ impl Attempt<'_> {
     fn must_ask_for_usage(&self) -> bool {
         let (endpoint, facts) = (self.call.request.endpoint(), self.call.request.facts());
         facts.stream
-            && !facts.wants_usage
+            && (!facts.wants_usage || self.provider.vendor.translates(endpoint))
             && endpoint.generates()
-            && endpoint.dialect() == Dialect::Chat
+            && self.provider.vendor.dialect_for(endpoint) == Dialect::Chat
             && !self.edits.iter().any(|edit| edit.field == "stream_options")
             && self.provider.takes_usage_option(self.model)
     }
 
     async fn exchange(&self, add_usage: bool, progress: &mut Progress) -> Result<Reply, Failure> {
-        let Call { request, headers, query, .. } = self.call;
-        let exchange = {
-            let usage = add_usage.then(|| Edit::include_usage(request.get("stream_options")));
-            let body = request.render(&self.edits.iter().chain(&usage).collect::<SmallVec<[_; 4]>>());
-            // Under our key, a query could carry the tenant's key or override the body.
-            let query = query.as_deref().filter(|_| self.provider.mode == Mode::Forwarding);
-            let target = self.instance.target(request.endpoint().path(), query);
-            let head = self.provider.head(self.instance, (Method::POST, target), headers, &JSON_HEADERS);
-            Exchange::send(self.instance, &head, &body, self.connect_within, &mut progress.sent).await?
-        };
+        let exchange = self.send_as_written(add_usage, &mut progress.sent).await?;
         let (status, headers, body) = self.provider.accept(exchange).await?;
 
-        let dialect = request.endpoint().dialect();
-        let media_type = headers.get(CONTENT_TYPE).map_or(&b""[..], HeaderValue::as_bytes);
-        let is = |name: &[u8]| media_type.get(..name.len()).is_some_and(|start| start.eq_ignore_ascii_case(name));
-        let body = if is(b"text/event-stream") || request.facts().stream && !is(b"application/json") {
-            let events = Events::new(
-                self.provider.clone(),
-                body,
-                dialect,
-                request.facts().choices,
-                add_usage && !self.call.cache.needs_usage,
-            );
+        let (endpoint, facts) = (self.call.request.endpoint(), self.call.request.facts());
+        let dialect = endpoint.dialect();
+        let body = if has_type(&headers, EVENT_STREAM) || facts.stream && !has_type(&headers, JSON) {
+            let hide_usage = add_usage && !self.call.cache.needs_usage;
+            let events = Events::new(self.provider.clone(), body, dialect, facts.choices, hide_usage);
             Box::pin(self.hold_until_content(events, &mut progress.reading)).await?
         } else {
             let body = body.read_to_end(self.provider.max_answer).await?;
             if let Err(error) = progress.reading.whole(dialect, &body) {
                 let scrubbed = Reading::default().whole(dialect, &self.provider.scrub(body)).err();
-                return Err(Failure::Reported(Box::new(scrubbed.unwrap_or(error)), None));
+                return Err(self.provider.reported(scrubbed.unwrap_or(error), None));
+            }
+            if endpoint == Endpoint::CountTokens {
+                // Counting is free.
+                progress.reading.usage = Some(Usage::default());
             }
             ReplyBody::Whole(body)
+        };
+        Ok(Reply { status, headers, body })
+    }
+
+    async fn exchange_translated(&self, translated: Translated, progress: &mut Progress) -> Result<Reply, Failure> {
+        let exchange = self.send_translated(&translated, &mut progress.sent).await?;
+        let (Translated { reply, .. }, request) = (translated, &self.call.request);
+        let accepted = self.provider.accept(exchange).await;
+        let (status, mut headers, body) = accepted.map_err(|failure| restate(failure, request.endpoint().dialect()))?;
+
+        // Gemini may stream one JSON array.
+        let is_whole = has_type(&headers, JSON) && self.provider.vendor.dialect_for(request.endpoint()) != Dialect::Gemini;
+        let streams = request.facts().stream && request.endpoint().generates() && !is_whole;
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static(if streams { EVENT_STREAM } else { JSON }));
+        let body = if streams {
+            let events = Events::translated(self.provider.clone(), body, reply.stream().ok_or(Failure::Truncated)?);
+            self.hold_until_content(events, &mut progress.reading).await?
+        } else {
+            let body = body.read_to_end(self.provider.max_answer).await?;
+            let answer = reply.whole(&body, &mut progress.reading);
+            ReplyBody::Whole(answer.map_err(|error| self.provider.reported(error, None))?)
         };
         Ok(Reply { status, headers, body })
     }
@@ -147,16 +164,43 @@ impl Attempt<'_> {
     }
 }
 
+fn has_type(headers: &HeaderMap, name: &str) -> bool {
+    let start = headers.get(CONTENT_TYPE).and_then(|value| value.as_bytes().get(..name.len()));
+    start.is_some_and(|start| start.eq_ignore_ascii_case(name.as_bytes()))
+}
+
+/// Puts a provider's error response into the client's dialect, with a status that the client's SDK knows.
+fn restate(mut failure: Failure, client: Dialect) -> Failure {
+    if let Failure::Rejected(rejection) = &mut failure {
+        rejection.status = match (rejection.error.kind, rejection.status.as_u16()) {
+            (ErrorKind::Server, 498 | 529) => StatusCode::SERVICE_UNAVAILABLE,
+            (ErrorKind::Server, 500..) | (ErrorKind::Caller | ErrorKind::BadKey | ErrorKind::NoCredit, _) => rejection.status,
+            _ => rejection.error.implied_status(),
+        };
+        rejection.body = ApiError::from_provider(rejection.status, &rejection.error).body(client);
+        rejection.headers.insert(CONTENT_TYPE, HeaderValue::from_static(JSON));
+    }
+    failure
+}
+
 impl Provider {
     /// Fetches a path below the base URL with the provider's own credentials.
-    pub async fn get(
+    pub async fn get(&self, instance: &Arc<Instance>, suffix: &str, connect_within: Duration) -> Result<Bytes, Failure> {
+        self.get_for(&HeaderMap::new(), instance, suffix, connect_within).await
+    }
+
+    /// Like [`Self::get`], but with the `client`'s key where keys are forwarded.
+    pub async fn get_for(
         &self,
+        client: &HeaderMap,
         instance: &Arc<Instance>,
         suffix: &str,
         connect_within: Duration,
     ) -> Result<Bytes, Failure> {
-        let no_headers = HeaderMap::new();
-        let head = self.head(instance, (Method::GET, instance.target(suffix, None)), &no_headers, &JSON_HEADERS[1..]);
+        let headers = if self.mode == Mode::Forwarding { self.vendor.with_key_moved(client) } else { HeaderMap::new() };
+        let (path, query) = suffix.split_once('?').unzip();
+        let target = instance.target(path.unwrap_or(suffix), query);
+        let head = self.head(instance, (Method::GET, target), &headers, FOR_FETCH);
         let exchange = Exchange::send(instance, &head, &Rendered::default(), connect_within, &mut false).await?;
         self.accept(exchange).await?.2.read_to_end(self.max_answer).await
     }
@@ -174,7 +218,10 @@ impl Provider {
             return Err(Failure::Broken(format!("it answered {status}; check the provider's `url`")));
         }
         let body = self.scrub(Box::pin(body.read_to_end(MAX_ERROR_BODY)).await.unwrap_or_default());
-        let error = ProviderError::from_status(status, &body);
+        let error = match headers.get("x-amzn-errortype") {
+            Some(class) => ProviderError::from_aws(Some(status), class.as_bytes(), &body),
+            None => ProviderError::from_status(status, &body).with_quirks(self.vendor.quirks),
+        };
         Err(Failure::Rejected(Box::new(Rejection { status, headers, body, error })))
     }
 }

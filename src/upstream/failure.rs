@@ -7,6 +7,7 @@ use http::{HeaderMap, StatusCode};
 
 use crate::config::{Interval, Size};
 use crate::wire::fault::{self, ProviderError};
+use crate::wire::translate::Unsupported;
 
 /// Nothing in here holds a credential.
 #[derive(Debug, thiserror::Error)]
@@ -28,6 +29,9 @@ pub enum Failure {
     /// An error inside a 200, with the event that carried it if there was one.
     #[error("reported an error inside a successful response")]
     Reported(Box<ProviderError>, Option<Bytes>),
+    /// Nothing was sent.
+    #[error("cannot take `{}`", .0.field)]
+    Unsupported(#[from] Unsupported),
 }
 
 /// A response with an error status.

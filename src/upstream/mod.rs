@@ -9,8 +9,11 @@ mod failure;
 mod headers;
 mod inflate;
 mod instance;
+mod outgoing;
 mod provider;
+mod sigv4;
 mod tunnel;
+mod vendor;
 
 pub use attempt::{Attempt, Progress, Reply, ReplyBody};
 pub use events::Events;

@@ -11,8 +11,10 @@ use parking_lot::RwLock;
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 
 use super::headers::{is_fit_for_client, is_harmless_from_client, is_per_hop};
-use super::{Instance, RequestHead};
-use crate::config::{Config, ConfigError, Mode, ProviderConfig, Size};
+use super::vendor::{ANTHROPIC_VERSION, DEFAULT_ANTHROPIC_VERSION, Vendor};
+use super::{Failure, Instance, RequestHead};
+use crate::config::{Config, ConfigError, Mode, ProviderConfig, ProviderKind, Size};
+use crate::wire::fault::ProviderError;
 
 /// Replacing anything shorter would garble ordinary words, and such a key is no secret.
 const SHORTEST_SECRET: usize = 6;
@@ -23,6 +25,7 @@ pub struct Provider {
     /// The name, as a header value.
     pub name_header: HeaderValue,
     pub instances: Vec<Arc<Instance>>,
+    pub vendor: Vendor,
     pub(super) mode: Mode,
     pub(super) max_answer: Size,
     /// The key and the configured headers.
@@ -39,9 +42,9 @@ impl Provider {
             HeaderValue::from_str(text)
                 .map_err(|_| provider.place.error("a value here cannot go in a header. Use plain ASCII."))
         };
-        let mut own_headers = HeaderMap::new();
-        if let Some(key) = &provider.key {
-            own_headers.insert(AUTHORIZATION, value(&format!("Bearer {}", key.expose()))?);
+        let (vendor, mut own_headers) = (Vendor::new(provider)?, HeaderMap::new());
+        if let Some((header, text)) = provider.key.as_ref().map(|key| vendor.credential(key.expose())) {
+            own_headers.insert(header, value(&text)?);
         }
         for (header, text) in &provider.headers {
             if is_per_hop(&header.0, &HeaderMap::new()) && !header.0.as_str().starts_with("x-tokenweir-") {
@@ -53,6 +56,8 @@ impl Provider {
         }
         let bare = |credential: String| credential.rsplit(' ').next().unwrap_or_default().to_owned();
         let secrets = provider.credentials().map(bare).filter(|secret| secret.len() >= SHORTEST_SECRET);
+        // Some JSON writers escape slashes.
+        let secrets = secrets.flat_map(|secret| [secret.contains('/').then(|| secret.replace('/', "\\/")), Some(secret)]).flatten();
         Ok(Self {
             name: name.into(),
             name_header: value(&utf8_percent_encode(name, CONTROLS).to_string())?,
@@ -61,6 +66,7 @@ impl Provider {
                 .iter()
                 .map(|url| Instance::new(url, provider).map(Arc::new))
                 .collect::<Result<_, _>>()?,
+            vendor,
             mode,
             max_answer: config.max_answer,
             own_headers,
@@ -90,7 +96,22 @@ impl Provider {
                 && !self.own_headers.contains_key(*name)
                 && !is_per_hop(name, client)
         }));
+        if self.vendor.kind == ProviderKind::Anthropic && head.headers.iter().all(|(name, _)| **name != ANTHROPIC_VERSION) {
+            head.headers.push((&ANTHROPIC_VERSION, &DEFAULT_ANTHROPIC_VERSION));
+        }
         head
+    }
+
+    /// The version that [`Self::head`] will name.
+    pub(super) fn anthropic_version<'a>(&'a self, client: &'a HeaderMap) -> &'a str {
+        let named = self.own_headers.get(&ANTHROPIC_VERSION).or_else(|| client.get(&ANTHROPIC_VERSION));
+        let named = named.filter(|_| self.vendor.kind == ProviderKind::Anthropic);
+        named.unwrap_or(&DEFAULT_ANTHROPIC_VERSION).to_str().unwrap_or_default()
+    }
+
+    /// What wrapped signatures call their issuer. One instance cannot read what another has encrypted.
+    pub fn issuer_name<'a>(&'a self, instance: &'a Instance) -> &'a str {
+        if self.instances.len() > 1 { &instance.label } else { &self.name }
     }
 
     /// The response headers that may reach the client.
@@ -125,8 +146,15 @@ impl Provider {
         bytes
     }
 
+    /// An error that came inside a success, as the rest of the gateway may see it.
+    pub(super) fn reported(&self, error: ProviderError, event: Option<Bytes>) -> Failure {
+        let clean = |text: String| String::from_utf8_lossy(&self.scrub(text.into())).into_owned();
+        let error = ProviderError { message: clean(error.message), code: error.code.map(clean), ..error };
+        Failure::Reported(Box::new(error.with_quirks(self.vendor.quirks)), event)
+    }
+
     pub(super) fn takes_usage_option(&self, model: &str) -> bool {
-        !self.without_usage_option.read().contains(model)
+        self.vendor.quirks.include_usage && !self.without_usage_option.read().contains(model)
     }
 
     pub(super) fn remember_refusal_of_usage_option(&self, model: &str) {

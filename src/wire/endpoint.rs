@@ -1,6 +1,7 @@
 //! The model endpoints, and the dialect that each speaks.
 
 use bytes::Bytes;
+use http::HeaderMap;
 
 /// A family of request, answer, event and error shapes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -16,6 +17,11 @@ pub enum Dialect {
 }
 
 impl Dialect {
+    /// The dialect of a client whose path does not tell. Anthropic's always name a version.
+    pub fn of_client(headers: &HeaderMap) -> Self {
+        if headers.contains_key("anthropic-version") { Self::Anthropic } else { Self::Chat }
+    }
+
     /// What keeps a silent stream alive. SDK helpers refuse any event that comes before a stream's opening one,
     /// so until the stream has `opened` it is always a comment.
     pub fn heartbeat(self, opened: bool) -> Bytes {

@@ -171,7 +171,7 @@ fn classify(status: Option<u16>, message: &str, has_code: impl Fn(&[&str]) -> bo
         _ if has_code(UNKNOWN_MODEL_CODES) || opens(UNKNOWN_MODEL_OPENINGS) => ErrorKind::UnknownModel,
         Some(400) if message.ends_with("is not a valid model id") => ErrorKind::UnknownModel,
         Some(404) if says(&["model", "deployment"]) => ErrorKind::UnknownModel,
-        Some(408 | 498) => ErrorKind::Server,
+        Some(408 | 424 | 498) => ErrorKind::Server,
         Some(400..=499) => ErrorKind::Caller,
         None if has_code(CALLER_CODES) => ErrorKind::Caller,
         _ => ErrorKind::Server,

@@ -7,6 +7,8 @@ pub struct Quirks {
     pub name: &'static str,
     /// Domains that choose these quirks when none are named.
     domains: &'static [&'static str],
+    /// It has no Responses API.
+    pub chat_only: bool,
     /// The chat field for the output limit.
     pub max_tokens_field: &'static str,
     /// It refuses or ignores `max_completion_tokens`.
@@ -75,10 +77,11 @@ const OPENAI: Quirks = Quirks {
 static KNOWN: &[Quirks] = &[
     Quirks::GENERIC,
     OPENAI,
-    Quirks { name: "azure", domains: &["azure.com", "azure.us", "azure.cn"], ..OPENAI },
+    Quirks::AZURE,
     Quirks {
         name: "azure-foundry",
         domains: &["models.ai.azure.com"],
+ chat_only: true,
         include_usage: false,
         call_ids: CallIds::Short,
         ..Quirks::GENERIC
@@ -105,6 +108,7 @@ static KNOWN: &[Quirks] = &[
     Quirks {
         name: "mistral",
         domains: &["mistral.ai"],
+ chat_only: true,
         only_max_tokens: true,
         include_usage: false,
         call_ids: CallIds::NineAlphanumerics,
@@ -139,6 +143,7 @@ static KNOWN: &[Quirks] = &[
     Quirks {
         name: "gemini",
         domains: &["generativelanguage.googleapis.com"],
+ chat_only: true,
         reasoning: Replay::Never,
         thought_signatures: true,
         refused_fields: &["store"],
@@ -161,6 +166,7 @@ impl Quirks {
     pub const GENERIC: Self = Self {
         name: "generic",
         domains: &[],
+ chat_only: false,
         max_tokens_field: "max_tokens",
         only_max_tokens: false,
         min_output_tokens: 1,
@@ -180,6 +186,8 @@ impl Quirks {
         quota_is_throttle: false,
         refused_fields: &[],
     };
+
+    pub const AZURE: Self = Self { name: "azure", domains: &["azure.com", "azure.us", "azure.cn"], ..OPENAI };
 
     pub fn names() -> impl Iterator<Item = &'static str> {
         KNOWN.iter().map(|quirks| quirks.name)

@@ -28,7 +28,7 @@ pub fn read_request<'a>(request: &'a Request, target: &Target<'_>) -> Translatio
             }
             "output_format" => prompt.format = format(value).or(prompt.format),
             "metadata" => prompt.user = value.get("user_id").text().filled(),
-            _ => prompt.setting(&name, value, target)?,
+            _ => prompt.setting(&name, value)?,
         }
     }
     if let (Some(effort), None | Some(Thinking::Effort(_))) = (effort, prompt.thinking) {

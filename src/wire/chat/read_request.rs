@@ -6,7 +6,7 @@ use crate::wire::shared::names::tool_name;
 use crate::wire::shared::read::{Field, each, fields, gather};
 use crate::wire::shared::seal::{Seal, SealKind};
 use crate::wire::shared::{
-    Arguments, Cache, Call, Effort, Entry, Outcome, Part, Prompt, Role, Target, Text, Thinking, Translation,
+    Arguments, Cache, Call, Entry, Outcome, Part, Prompt, Role, Target, Text, Thinking, Translation,
     Unsupported, openai,
 };
 
@@ -20,7 +20,6 @@ pub fn read_request<'a>(request: &'a Request, target: &Target<'_>) -> Translatio
             "tools" if openai::tools(&mut value.scanner(), target, &mut prompt.tools)? => {}
             "tool_choice" => choice = value,
             "response_format" => prompt.format = openai::format(value, prompt.format_field)?,
-            "reasoning_effort" => prompt.thinking = Effort::read(value).map(Thinking::Effort).or(prompt.thinking),
             "reasoning" => prompt.thinking = prompt.thinking.or(openai::reasoning(value)),
             "thinking" => prompt.thinking = Thinking::read(value).or(prompt.thinking),
             "modalities" if value.items().all(|modality| modality.word() == b"text") => {}
@@ -30,7 +29,7 @@ pub fn read_request<'a>(request: &'a Request, target: &Target<'_>) -> Translatio
             }
             // In chat it only keeps a copy for the vendor's dashboard.
             "store" => {}
-            _ => prompt.setting(&name, value, target)?,
+            _ => prompt.setting(&name, value)?,
         }
     }
     openai::tool_choice(choice, &mut prompt)?;

@@ -25,7 +25,7 @@ impl Embeddings {
     pub fn write_request(request: &Request, target: &Target<'_>, out: &mut Vec<u8>) -> Translation<Self> {
         let known = ["model", "input", "dimensions", "encoding_format", "user"];
         for (name, value) in request.fields() {
-            if !value.is_blank() && !known.contains(&&*name) && !target.drop_fields.iter().any(|field| *field == name) {
+            if !value.is_blank() && !known.contains(&&*name) {
                 return Err(Unsupported::new(&name));
             }
         }

@@ -29,7 +29,7 @@ pub fn read_request<'a>(request: &'a Request, target: &Target<'_>) -> Translatio
             }
             "reasoning" => prompt.thinking = openai::reasoning(value),
             "include" if !value.items().any(|wanted| wanted.word().ends_with(b"logprobs")) => {}
-            _ => prompt.setting(&name, value, target)?,
+            _ => prompt.setting(&name, value)?,
         }
     }
     prompt.entries.splice(..0, instructions.map(|text| Entry::new(Role::System, Part::Text(text))));

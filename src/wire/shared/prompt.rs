@@ -3,7 +3,7 @@
 use super::read::Field;
 use super::seal::Seal;
 use super::write::{Put, Raw, put};
-use super::{Call, Target, Text, Thinking, Tool, ToolChoice, Translation, Unsupported};
+use super::{Call, Effort, Text, Thinking, Tool, ToolChoice, Translation, Unsupported};
 use crate::wire::json::Json;
 
 #[derive(Debug, Default)]
@@ -126,7 +126,7 @@ impl<'a> Prompt<'a> {
     }
 
     /// Reads a top-level field that is spelled alike in all dialects, and refuses one that nobody knows.
-    pub fn setting(&mut self, name: &str, value: Field<'a>, target: &Target<'_>) -> Translation {
+    pub fn setting(&mut self, name: &str, value: Field<'a>) -> Translation {
         match name {
             "max_tokens" | "max_completion_tokens" | "max_output_tokens" => {
                 self.max_tokens = self.max_tokens.max(value.count().filter(|cap| *cap > 0));
@@ -143,6 +143,7 @@ impl<'a> Prompt<'a> {
             "seed" => self.seed = value.0,
             "frequency_penalty" => self.frequency_penalty = value.0,
             "presence_penalty" => self.presence_penalty = value.0,
+            "reasoning_effort" => self.thinking = Effort::read(value).map(Thinking::Effort).or(self.thinking),
             "verbosity" => self.verbosity = value.text().filled(),
             "user" | "safety_identifier" => self.user = value.text().filled().or(self.user),
             "prompt_cache_key" => self.cache_key = value.text().filled(),
@@ -150,7 +151,6 @@ impl<'a> Prompt<'a> {
             "n" if value.count() <= Some(1) => {}
             "top_logprobs" if value.count() == Some(0) => {}
             _ if !value.is_set() || INCIDENTAL.contains(&name) => {}
-            _ if target.drop_fields.iter().any(|dropped| dropped == name) => {}
             _ => return Err(Unsupported::new(name)),
         }
         Ok(())

@@ -13,8 +13,6 @@ pub struct Target<'a> {
     pub quirks: &'a Quirks,
     /// Tool types to leave out rather than refuse. `web_search` also covers `web_search_20250305`.
     pub drop_tools: &'a [String],
-    /// Top-level fields to leave out of a translation rather than refuse.
-    pub drop_fields: &'a [String],
     /// For Claude, which needs a limit even when the client set none.
     pub default_max_tokens: u64,
     /// The `anthropic-version` header that the request will carry.
@@ -22,6 +20,9 @@ pub struct Target<'a> {
 }
 
 impl<'a> Target<'a> {
+    pub const DEFAULT_MAX_TOKENS: u64 = 8192;
+    pub const ANTHROPIC_VERSION: &'static str = "2023-06-01";
+
     pub fn new(dialect: Dialect, provider: &'a str, model: &'a str) -> Self {
         Self {
             dialect,
@@ -29,9 +30,8 @@ impl<'a> Target<'a> {
             provider,
             quirks: &Quirks::GENERIC,
             drop_tools: &[],
-            drop_fields: &[],
-            default_max_tokens: 8192,
-            anthropic_version: "2023-06-01",
+            default_max_tokens: Self::DEFAULT_MAX_TOKENS,
+            anthropic_version: Self::ANTHROPIC_VERSION,
         }
     }
 

@@ -1,14 +1,19 @@
 //! Carries a request to a provider of another dialect, and its answer back.
 
+mod edits;
 mod reply;
+mod signature;
 #[cfg(test)]
 mod tests;
 
+use std::fmt::Display;
 use std::time::SystemTime;
 
 use bytes::Bytes;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+pub use edits::edited;
 pub use reply::{Reply, Stream};
+pub use signature::Signature;
 
 use super::request::Edit;
 use super::shared::read::Field;
@@ -105,8 +110,13 @@ fn model_path(target: &Target<'_>, action: &str) -> Result<String, Unsupported> 
         Dialect::Gemini => ("/models/", target.model.trim_start_matches("models/")),
         _ => ("/model/", target.model),
     };
+    Ok(format!("{folder}{}{action}", path_segment(model)?))
+}
+
+/// A model's name as one segment of a path.
+pub fn path_segment(model: &str) -> Result<impl Display, Unsupported> {
     if model.bytes().all(|byte| byte == b'.') {
         return Err(Unsupported::new("model"));
     }
-    Ok(format!("{folder}{}{action}", utf8_percent_encode(model, SEGMENT)))
+    Ok(utf8_percent_encode(model, SEGMENT))
 }

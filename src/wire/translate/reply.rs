@@ -139,6 +139,10 @@ impl Stream {
                 if sse::Frame::parse(&rest).data.is_some_and(|data| whole(&data)) {
                     self.take(&rest, reading);
                 }
+                // Some chat servers leave out the terminator.
+                if !self.over && self.provider == Dialect::Chat && reading.finished_choices > 0 {
+                    self.end();
+                }
             }
             Framer::Gemini(framer) if framer.buffered() == 0 && reading.finished_choices > 0 => self.end(),
             Framer::Gemini(_) | Framer::Bedrock(_) => {}

@@ -151,13 +151,13 @@ fn what_cannot_be_honoured_is_named() {
 }
 
 #[test]
-fn a_target_may_drop_tools_and_fields_by_name() {
-    let (tools, fields) = (["web_search".into()], ["extra".into()]);
-    let target = Target { drop_tools: &tools, drop_fields: &fields, ..target(Dialect::Chat) };
-    let body = json!({"tools": [{"type": "web_search_20250305"}], "tool_choice": {"type": "auto"}, "extra": 1});
+fn a_target_may_drop_tools_by_type() {
+    let tools = ["web_search".into()];
+    let target = Target { drop_tools: &tools, ..target(Dialect::Chat) };
+    let body = json!({"tools": [{"type": "web_search_20250305"}], "tool_choice": {"type": "auto"}});
     check(
         &sent(Endpoint::Messages, body.clone(), &target),
-        json!({"/tools": null, "/tool_choice": null, "/extra": null}),
+        json!({"/tools": null, "/tool_choice": null}),
     );
     assert!(adapt(&parse(Endpoint::Messages, body), &target).iter().any(|edit| edit.field == "tools"));
 }
