@@ -20,7 +20,7 @@ use crate::wire::{ApiError, Endpoint};
 
 /// Paths under which the next segment is the id of something that belongs to whoever made it.
 const COLLECTIONS: &[&str] =
-    &["responses", "conversations", "files", "uploads", "vector_stores", "batches", "containers"];
+    &["responses", "conversations", "files", "uploads", "vector_stores", "batches", "containers", "videos"];
 /// Operations that stand where such an id would.
 const OPERATIONS: &[&str] = &["compact", "input_tokens"];
 
@@ -30,6 +30,8 @@ pub struct Passage<'a> {
     pub provider: &'a Arc<Provider>,
     pub route: &'a Route,
     issuer: Issuer,
+    /// Whether the answer describes a batch. Any other could be a file, whose content is the tenant's to choose.
+    is_batch: bool,
     _room: Option<Hold>,
 }
 
@@ -77,6 +79,11 @@ impl Pipeline {
         for candidate in route::candidates(&self.snapshot, route, caller, "", home.as_ref())? {
             let compiled = self.snapshot.provider(candidate.target.provider);
             let (provider, mut room) = (&compiled.upstream, None);
+            if provider.vendor.signs() {
+                let message = format!("The provider `{}` signs each body, so none can be streamed through. The operator must give it a `key`.", provider.name);
+                last_error = ApiError::new(StatusCode::NOT_IMPLEMENTED, "path_not_supported", message).no_retry();
+                continue;
+            }
             if let Some(limiter) = &compiled.limiter {
                 match limiter.acquire(Claim { call: true, tokens: None }, &mut Default::default()).await {
                     Ok(hold) => room = Some(hold),
@@ -101,6 +108,7 @@ impl Pipeline {
                         provider,
                         route,
                         issuer: route::issuer(&self.snapshot, candidate),
+                        is_batch: segments(path).next().is_some_and(|first| first.eq_ignore_ascii_case("batches")),
                         _room: room,
                     });
                 }
@@ -123,7 +131,7 @@ impl Pipeline {
             .flatten()
             .filter_map(|made| made.get("id"))
             .filter(|_| created);
-        let written = ["output_file_id", "error_file_id"].into_iter().filter_map(|field| object.get(field));
+        let written = ["output_file_id", "error_file_id"].into_iter().filter(|_| passage.is_batch).filter_map(|field| object.get(field));
         let ids = own.chain(written).filter_map(Json::as_str).map(|id| StateId::of(&id));
         if !passage.route.foreign_ids {
             self.services.ownership.record(caller, ids, &passage.issuer);
@@ -131,8 +139,10 @@ impl Pipeline {
     }
 }
 
+/// From the collection on. Anthropic keeps its batches below `messages`, and Azure everything below `openai`.
 fn segments(path: &str) -> impl Iterator<Item = &str> {
-    path.split('/').filter(|segment| !segment.is_empty()).skip_while(|segment| segment.eq_ignore_ascii_case("v1"))
+    let is_prefix = |segment: &&str| ["v1", "messages", "openai"].iter().any(|name| name.eq_ignore_ascii_case(segment));
+    path.split('/').filter(|segment| !segment.is_empty()).skip_while(is_prefix)
 }
 
 fn is_collection(segment: &str) -> bool {

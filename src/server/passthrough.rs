@@ -12,6 +12,7 @@ use crate::config::Mode;
 use crate::pipeline::{PROVIDER_HEADER, Passage, Pipeline};
 use crate::telemetry::Outcome;
 use crate::upstream::Failure;
+use crate::wire::fault::ProviderError;
 use crate::wire::request::state_refs;
 
 /// Ids are read from answers up to this size. The objects that create state are far smaller.
@@ -122,6 +123,10 @@ impl Carrier<'_, '_, '_> {
             _ => Outcome::Ok,
         };
         let may_echo_key = outcome != Outcome::Ok && self.pipeline.snapshot.mode != Mode::Forwarding;
+        if may_echo_key && status == StatusCode::UNAUTHORIZED {
+            // It is our key that was refused, and the answer may quote a part of it.
+            return Err(Failure::Reported(Box::new(ProviderError::from_status(status, b"")), None).into());
+        }
         let may_create = self.tracked && has_type(&headers, "application/json");
         let upgraded = status == StatusCode::SWITCHING_PROTOCOLS;
         if upgraded {

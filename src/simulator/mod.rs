@@ -18,13 +18,20 @@ mod reply;
 mod request;
 mod server;
 mod socket;
+mod turn;
 
 pub use fault::{Fault, flaky, flaky_with};
 pub use reply::{Gate, Reply, Step};
 pub use request::Request;
 pub use server::{Options, Simulator, tls_config};
+pub use turn::{Thought, ToolCall, Turn, dialect_of};
 
-/// The behaviour of a provider that answers every call well, and at once.
+use crate::wire::Dialect;
+
+/// The behaviour of a provider that answers every call well, at once, and in the dialect of its path.
 pub fn sound() -> impl Fn(&Request) -> Reply + Clone + Send + Sync + 'static {
-    openai::answer
+    |request: &Request| match dialect_of(request) {
+        None | Some(Dialect::Chat | Dialect::Responses) => openai::answer(request),
+        Some(_) => Turn::default().reply(request),
+    }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
-use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 
 use super::inflate::BodyReader;
 use super::outgoing::FOR_FETCH;
@@ -19,6 +19,7 @@ use crate::wire::translate::Translated;
 use crate::wire::{ApiError, Class, Dialect, Endpoint, Reading, Usage};
 
 const MAX_ERROR_BODY: Size = Size::mebibytes(4);
+const ADJUSTED: HeaderName = HeaderName::from_static("x-tokenweir-adjusted");
 const JSON: &str = "application/json";
 const EVENT_STREAM: &str = "text/event-stream";
 
@@ -123,7 +124,7 @@ impl Attempt<'_> {
 
     async fn exchange_translated(&self, translated: Translated, progress: &mut Progress) -> Result<Reply, Failure> {
         let exchange = self.send_translated(&translated, &mut progress.sent).await?;
-        let (Translated { reply, .. }, request) = (translated, &self.call.request);
+        let (Translated { reply, adjusted, .. }, request) = (translated, &self.call.request);
         let accepted = self.provider.accept(exchange).await;
         let (status, mut headers, body) = accepted.map_err(|failure| restate(failure, request.endpoint().dialect()))?;
 
@@ -131,6 +132,9 @@ impl Attempt<'_> {
         let is_whole = has_type(&headers, JSON) && self.provider.vendor.dialect_for(request.endpoint()) != Dialect::Gemini;
         let streams = request.facts().stream && request.endpoint().generates() && !is_whole;
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(if streams { EVENT_STREAM } else { JSON }));
+        if !adjusted.is_empty() {
+            headers.extend(adjusted.join(", ").parse::<HeaderValue>().ok().map(|names| (ADJUSTED, names)));
+        }
         let body = if streams {
             let events = Events::translated(self.provider.clone(), body, reply.stream().ok_or(Failure::Truncated)?);
             self.hold_until_content(events, &mut progress.reading).await?

@@ -41,9 +41,9 @@ pub fn write_request(prompt: &Prompt<'_>, target: &Target<'_>, out: &mut Vec<u8>
         member(out, "effort", settings.effort.map(Effort::word));
         put!(out, "}");
     }
-    member(out, "temperature", settings.temperature);
-    member(out, "top_p", settings.top_p);
-    member(out, "top_k", settings.top_k);
+    prompt.put_sampling(out, "temperature", settings.temperature);
+    prompt.put_sampling(out, "top_p", settings.top_p);
+    prompt.put_sampling(out, "top_k", settings.top_k);
     if prompt.stop.iter().any(|stop| stop.is_blank()) {
         return Err(Unsupported::new(prompt.stop_field));
     }

@@ -101,10 +101,12 @@ fn settings(prompt: &Prompt<'_>, target: &Target<'_>, is_claude: bool, out: &mut
             ..Settings::default()
         },
     };
+    prompt.note_reasoning(is_claude);
+    prompt.adjust_if(!is_claude && prompt.tools.iter().any(|tool| tool.strict), "strict");
     item!(out, r#""inferenceConfig":{"#);
     member(out, "maxTokens", prompt.max_tokens.or(settings.budget.map(|_| settings.max_tokens)));
-    member(out, "temperature", settings.temperature);
-    member(out, "topP", settings.top_p);
+    prompt.put_sampling(out, "temperature", settings.temperature);
+    prompt.put_sampling(out, "topP", settings.top_p);
     member(out, "stopSequences", prompt.stop_list());
     put!(out, "}");
     if settings.budget.is_some() || settings.effort.is_some() || settings.top_k.is_some() {
@@ -113,7 +115,7 @@ fn settings(prompt: &Prompt<'_>, target: &Target<'_>, is_claude: bool, out: &mut
         if let Some(effort) = settings.effort {
             item!(out, r#""output_config":{"effort":"#, effort.word(), "}");
         }
-        member(out, "top_k", settings.top_k);
+        prompt.put_sampling(out, "top_k", settings.top_k);
         put!(out, "}");
     }
 }

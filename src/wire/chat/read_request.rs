@@ -16,7 +16,7 @@ pub fn read_request<'a>(request: &'a Request, target: &Target<'_>) -> Translatio
     for (name, value) in request.fields() {
         let value = Field::of(value);
         match &*name {
-            "messages" if each(&mut value.scanner(), |scanner| message(scanner, &mut prompt.entries))? => {}
+            "messages" if each(&mut value.scanner(), |scanner| message(scanner, &mut prompt))? => {}
             "tools" if openai::tools(&mut value.scanner(), target, &mut prompt.tools)? => {}
             "tool_choice" => choice = value,
             "response_format" => prompt.format = openai::format(value, prompt.format_field)?,
@@ -36,11 +36,12 @@ pub fn read_request<'a>(request: &'a Request, target: &Target<'_>) -> Translatio
     prompt.complete()
 }
 
-fn message<'a>(scanner: &mut Scanner<'a>, entries: &mut Vec<Entry<'a>>) -> Translation {
+fn message<'a>(scanner: &mut Scanner<'a>, prompt: &mut Prompt<'a>) -> Translation {
+    let entries = &mut prompt.entries;
     let first = entries.len();
     let mut calls = Vec::new();
-    let names = &["role", "tool_call_id", "refusal", "reasoning_details", "cache_control", "audio", "function_call"];
-    let [role, call_id, refusal, details, cache, audio, legacy_call] =
+    let names = &["role", "name", "tool_call_id", "refusal", "reasoning_details", "cache_control", "audio", "function_call"];
+    let [role, name, call_id, refusal, details, cache, audio, legacy_call] =
         gather(scanner, names, &[], |scanner, key| match key {
             b"content" => openai::content(scanner, entries),
             b"tool_calls" => each(scanner, |scanner| call(scanner, &mut calls)),
@@ -66,6 +67,8 @@ fn message<'a>(scanner: &mut Scanner<'a>, entries: &mut Vec<Entry<'a>>) -> Trans
     if let Some(last) = entries.get_mut(first..).and_then(<[_]>::last_mut) {
         last.cache = last.cache.or(Cache::read(cache));
     }
+    // A tool's name is known from its call.
+    prompt.adjust_if(name.is_set() && role.word() != b"tool", "message_name");
     Ok(())
 }
 

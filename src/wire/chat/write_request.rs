@@ -20,6 +20,7 @@ pub fn write_request(prompt: &Prompt<'_>, target: &Target<'_>, out: &mut Vec<u8>
     put!(out, r#"{"model":"#, Quoted(target.model.as_bytes()), r#","messages":["#);
     let mut entries: Vec<_> = prompt.entries.iter().collect();
     if !quirks.late_system {
+        prompt.note_system_moved();
         entries.sort_by_key(|entry| entry.role != Role::System);
     }
     for (role, turn) in turns(&entries) {
@@ -51,14 +52,14 @@ pub fn write_request(prompt: &Prompt<'_>, target: &Target<'_>, out: &mut Vec<u8>
     match (openai::effort(prompt, target), quirks.effort) {
         (Some(effort), EffortField::Flat) => item!(out, r#""reasoning_effort":"#, effort.word()),
         (Some(effort), EffortField::Nested) => item!(out, r#""reasoning":{"effort":"#, effort.word(), "}"),
-        _ => {}
+        _ => prompt.note_reasoning(false),
     }
     member(out, quirks.max_tokens_field, prompt.max_tokens);
     member(out, "stop", prompt.stop_list());
-    member(out, quirks.seed_field, prompt.seed);
-    member(out, "top_k", prompt.top_k.filter(|_| quirks.top_k));
-    member(out, "frequency_penalty", prompt.frequency_penalty);
-    member(out, "presence_penalty", prompt.presence_penalty);
+    prompt.put_sampling(out, quirks.seed_field, prompt.seed);
+    prompt.put_sampling(out, "top_k", prompt.top_k.filter(|_| quirks.top_k));
+    prompt.put_sampling(out, "frequency_penalty", prompt.frequency_penalty);
+    prompt.put_sampling(out, "presence_penalty", prompt.presence_penalty);
     member(out, "verbosity", prompt.verbosity.filter(|_| quirks.openai_hints));
     member(out, "stream_options", (prompt.stream && quirks.include_usage).then_some(r#"{"include_usage":true}"#));
     openai::put_settings(prompt, target, out);

@@ -136,15 +136,15 @@ fn tools(prompt: &Prompt<'_>, out: &mut Vec<u8>) {
 fn generation_config(prompt: &Prompt<'_>, target: &Target<'_>, out: &mut Vec<u8>) {
     item!(out, r#""generationConfig":{"#);
     member(out, "maxOutputTokens", prompt.max_tokens);
-    member(out, "temperature", prompt.temperature);
-    member(out, "topP", prompt.top_p);
-    member(out, "topK", prompt.top_k);
-    member(out, "seed", prompt.seed.filter(|seed| seed.as_f64().is_some_and(|seed| seed.abs() <= f64::from(i32::MAX))));
+    prompt.put_sampling(out, "temperature", prompt.temperature);
+    prompt.put_sampling(out, "topP", prompt.top_p);
+    prompt.put_sampling(out, "topK", prompt.top_k);
+    prompt.put_sampling(out, "seed", prompt.seed.filter(|seed| seed.as_f64().is_some_and(|seed| seed.abs() <= f64::from(i32::MAX))));
     // Models without penalties refuse even a zero.
     for (name, penalty) in
         [("frequencyPenalty", prompt.frequency_penalty), ("presencePenalty", prompt.presence_penalty)]
     {
-        member(out, name, penalty.filter(|penalty| penalty.as_f64() != Some(0.0)));
+        prompt.put_sampling(out, name, penalty.filter(|penalty| penalty.as_f64() != Some(0.0)));
     }
     member(out, "stopSequences", prompt.stop_list());
     member(out, "responseMimeType", prompt.format.as_ref().map(|_| Text(b"application/json")));
@@ -152,6 +152,7 @@ fn generation_config(prompt: &Prompt<'_>, target: &Target<'_>, out: &mut Vec<u8>
         item!(out, r#""responseJsonSchema":"#, schema);
     }
     let can_think = !["gemini-1", "gemini-2.0", "gemma"].iter().any(|family| target.model.contains(family));
+    prompt.note_reasoning(can_think);
     if let Some(thinking) = prompt.thinking.filter(|_| can_think) {
         // The range that every model accepts. Pro models cannot stop thinking.
         let least = if target.model.contains("-pro") { 128 } else { 0 };

@@ -50,6 +50,8 @@ pub fn write_request(prompt: &Prompt<'_>, target: &Target<'_>, out: &mut Vec<u8>
         member(out, "summary", (effort != Effort::None).then_some(Text(b"auto")));
         put!(out, "}");
     }
+    prompt.note_reasoning(openai::may_reason(target.model));
+    prompt.adjust_if(prompt.max_tokens.is_some_and(|cap| cap < target.quirks.min_output_tokens), "max_tokens");
     member(out, "include", openai::may_reason(target.model).then_some(r#"["reasoning.encrypted_content"]"#));
     member(out, "max_output_tokens", prompt.max_tokens.map(|cap| cap.max(target.quirks.min_output_tokens)));
     openai::put_settings(prompt, target, out);

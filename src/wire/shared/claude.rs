@@ -44,6 +44,7 @@ impl<'a> Settings<'a> {
             _ => {}
         }
         let thinks = settings.budget.is_some() || settings.effort.is_some();
+        prompt.note_reasoning(thinks);
         if !thinks && version < NO_SAMPLING_SINCE.0 && target.anthropic_version < NO_SAMPLING_SINCE.1 {
             settings.temperature = prompt.temperature.map(at_most_one);
             settings.top_p = prompt.top_p.filter(|_| prompt.temperature.is_none());

@@ -1,5 +1,6 @@
 //! The form that every dialect translates to and from. It borrows from the source, and its strings stay escaped.
 
+mod adjusted;
 mod answer;
 pub mod claude;
 mod event;

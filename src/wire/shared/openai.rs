@@ -181,8 +181,8 @@ pub fn put_settings(prompt: &Prompt<'_>, target: &Target<'_>, out: &mut Vec<u8>)
     // OpenAI's reasoning models refuse these two while they reason.
     let reasons = ["gpt-5", "o1", "o3", "o4"].iter().any(|family| target.model.starts_with(family));
     if !reasons || effort(prompt, target) == Some(Effort::None) {
-        member(out, "temperature", prompt.temperature);
-        member(out, "top_p", prompt.top_p);
+        prompt.put_sampling(out, "temperature", prompt.temperature);
+        prompt.put_sampling(out, "top_p", prompt.top_p);
     }
     member(out, "parallel_tool_calls", prompt.parallel_calls);
     member(out, "stream", prompt.stream.then_some(true));

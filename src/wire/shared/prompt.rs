@@ -1,5 +1,6 @@
 //! A request in the shared form.
 
+use super::adjusted::Notes;
 use super::read::Field;
 use super::seal::Seal;
 use super::write::{Put, Raw, put};
@@ -23,7 +24,8 @@ pub struct Prompt<'a> {
     pub stream: bool,
     /// The answer must continue the last assistant turn.
     pub prefill: bool,
-    // The rest tune the answer without changing what was asked, so a target that lacks one goes without.
+    // The rest tune the answer without changing what was asked, so a target that lacks one goes without, and the
+    // client is told.
     pub temperature: Option<Json<'a>>,
     pub top_p: Option<Json<'a>>,
     pub top_k: Option<Json<'a>>,
@@ -35,6 +37,7 @@ pub struct Prompt<'a> {
     pub cache_key: Option<Text<'a>>,
     /// Asks for a cache marker at the end of the conversation.
     cache_all: Option<Cache>,
+    pub(super) notes: Notes,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -178,6 +181,7 @@ impl<'a> Prompt<'a> {
 
     /// Separates the system text from the conversation, for dialects that keep it apart. Blank text is left out.
     pub fn split_system(&self) -> (Vec<&Entry<'a>>, Vec<&Entry<'a>>) {
+        self.note_system_moved();
         let said = self.entries.iter().filter(|entry| !entry.text().is_some_and(Text::is_blank));
         said.partition(|entry| entry.role == Role::System)
     }

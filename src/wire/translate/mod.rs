@@ -30,6 +30,8 @@ pub struct Translated {
     pub path: String,
     pub body: Bytes,
     pub reply: Reply,
+    /// The settings that the target lacks, or takes only in another form.
+    pub adjusted: Vec<&'static str>,
 }
 
 /// Translates a request for a target whose dialect is not the client's. `now` dates the answer.
@@ -44,7 +46,7 @@ pub fn request(request: &Request, target: &Target<'_>, now: SystemTime) -> Resul
         Endpoint::Messages => (anthropic::read_request(request, target)?, Box::new(anthropic::AnswerWriter)),
         Endpoint::Embeddings if target.dialect == Dialect::Gemini => {
             let reply = Reply::embeddings(gemini::Embeddings::write_request(request, target, &mut body)?);
-            return Ok(Translated { path: model_path(target, ":batchEmbedContents")?, body: body.into(), reply });
+            return Ok(Translated { path: model_path(target, ":batchEmbedContents")?, body: body.into(), reply, adjusted: Vec::new() });
         }
         other => return Err(Unsupported::new(other.path())),
     };
@@ -64,12 +66,15 @@ pub fn request(request: &Request, target: &Target<'_>, now: SystemTime) -> Resul
         (Dialect::Bedrock, false) => model_path(target, "/converse")?,
         (Dialect::Bedrock, true) => model_path(target, "/converse-stream")?,
     };
+    let takes_verbosity = target.quirks.openai_hints && matches!(target.dialect, Dialect::Chat | Dialect::Responses);
+    prompt.adjust_if(prompt.verbosity.is_some() && !takes_verbosity, "verbosity");
     let created = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
     let sequencer = Sequencer::new(&prompt, target, writer, created);
     Ok(Translated {
         path,
         body: body.into(),
         reply: Reply::new(sequencer, target.dialect, request.endpoint().dialect()),
+        adjusted: prompt.adjusted(),
     })
 }
 
