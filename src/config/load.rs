@@ -38,6 +38,7 @@ impl Config {
             sections.iter().try_for_each(|(_, section)| section.check_keys())?;
         }
         let mut config: Self = root.read()?;
+        config.providers.values_mut().try_for_each(|provider| provider.complete(environment))?;
         config.validate(&root.place)?;
         Ok(config)
     }

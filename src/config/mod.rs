@@ -13,6 +13,7 @@ mod secret;
 mod tenant;
 mod units;
 mod validate;
+mod vendor;
 mod yaml;
 
 use std::collections::BTreeMap;
@@ -27,12 +28,13 @@ pub use jwt::{JwksSource, JwtConfig};
 pub use load::read_text;
 pub use price::{PriceConfig, PriceListConfig};
 pub use priority::Priority;
-pub use provider::{Ejection, HttpVersion, ProviderConfig, ProviderKind, ProviderUrl};
+pub use provider::{Ejection, HttpVersion, ProviderConfig, ProviderUrl};
 pub use route::{Balance, RouteConfig, TargetConfig, Timeouts, When};
 pub use secret::Secret;
 use serde::{Deserialize, Deserializer};
 pub use tenant::{Expiry, KeyConfig, KeyHash, RateLimits, TenantConfig, TenantLimitsConfig};
 pub use units::{Address, FilePath, Header, Interval, List, Rate, Size, Switch};
+pub use vendor::{Api, AwsCredentials, ProviderKind};
 pub use yaml::{JsonText, Shape};
 
 #[derive(Debug, Deserialize)]

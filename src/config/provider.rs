@@ -8,7 +8,9 @@ use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use url::Url;
 
-use super::{Api, AwsCredentials, FilePath, Header, Interval, List, Located, Place, ProviderKind, RateLimits, Secret, Switch};
+use super::{
+    Api, AwsCredentials, FilePath, Header, Interval, List, Located, Place, ProviderKind, RateLimits, Secret, Switch,
+};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -49,7 +51,10 @@ impl ProviderConfig {
     pub fn credentials(&self) -> impl Iterator<Item = String> {
         let headers =
             self.headers.iter().filter(|(name, _)| names_a_credential(name.0.as_str())).map(|(_, value)| value);
-        let aws = self.aws.iter().flat_map(|aws| [&aws.access_key_id, &aws.secret_access_key].into_iter().chain(&aws.session_token));
+        let aws = self
+            .aws
+            .iter()
+            .flat_map(|aws| [&aws.access_key_id, &aws.secret_access_key].into_iter().chain(&aws.session_token));
         let stated = self.key.iter().chain(headers).chain(aws).map(|secret| secret.expose().to_owned());
         stated.chain(self.url.iter().flat_map(ProviderUrl::credentials))
     }

@@ -67,6 +67,9 @@ pub struct TargetConfig {
     /// Top-level fields to remove.
     #[serde(default)]
     pub drop: List<String>,
+    /// Types of tool to leave out, such as `web_search`.
+    #[serde(default)]
+    pub drop_tools: List<String>,
     pub context_window: Option<u64>,
 }
 

@@ -119,11 +119,6 @@ impl Config {
 }
 
 fn check_provider(provider: &ProviderConfig) -> Checked {
-    if provider.url.is_empty() {
-        return Err(provider
-            .place
-            .error("this provider has no `url`. Add its base URL, such as https://api.openai.com/v1"));
-    }
     if provider.concurrency.is_some() && provider.limits.concurrency.is_some() {
         return Err(provider.place.error("`concurrency` is set both here and under `limits`. Keep one of them."));
     }

@@ -7,6 +7,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use http::{HeaderValue, StatusCode};
 
+use super::fit::Fit;
 use super::flight::{Crash, Flight};
 use super::{PROVIDER_HEADER, Pipeline, Routed, verdict};
 use crate::call::{Answer, Call};
@@ -21,6 +22,7 @@ struct Failover<'a> {
     route: &'a Route,
     need: Need,
     plan: Plan<'a>,
+    fit: Fit<'a>,
     patience: Duration,
     allowance: Arc<Allowance>,
     last_crash: Option<Box<Crash<'a>>>,
@@ -28,7 +30,11 @@ struct Failover<'a> {
 }
 
 pub async fn run<'a>(pipeline: &'a Pipeline, call: &'a Call, routed: Routed<'a>) -> Result<Answer, ApiError> {
-    let Routed { route, candidates, need } = routed;
+    let Routed { route, mut candidates, need } = routed;
+    let mut fit = Fit::new(&pipeline.snapshot, call);
+    if let Some(answer) = fit.lead(&mut candidates) {
+        return answer;
+    }
     let (limits, facts) = (&pipeline.snapshot.tenant(&call.caller).limits, call.request.facts());
     let mut patience = call.patience;
     let allowance = Arc::new(limits.reserve(&facts.model, need, &mut patience, &call.journal).await?);
@@ -37,7 +43,7 @@ pub async fn run<'a>(pipeline: &'a Pipeline, call: &'a Call, routed: Routed<'a>)
     let sdk_is_retrying = call.headers.get("x-stainless-retry-count").is_some_and(|count| count != "0");
     let plan = Plan::new(candidates, if sdk_is_retrying { 0 } else { route.retries });
     let mut failover =
-        Failover { pipeline, call, route, need, plan, patience, allowance, last_crash: None, last_refusal: None };
+        Failover { pipeline, call, route, need, plan, fit, patience, allowance, last_crash: None, last_refusal: None };
 
     while let Some(flight) = failover.next_flight().await {
         let answer = match route.hedge_after.filter(|_| facts.stream) {
@@ -76,6 +82,9 @@ impl<'a> Failover<'a> {
 
     /// A first try at a candidate, if it has room now. If not, the plan comes back to it last.
     async fn board_now(&mut self, candidate: Candidate<'a>, allowance: Arc<Allowance>) -> Option<Flight<'a>> {
+        if !self.fit.accepts(candidate) {
+            return None;
+        }
         let flight = self.board(candidate, allowance, &mut Duration::default()).await;
         match flight {
             Some(_) => candidate.target.health.retry_budget.earn(),
@@ -96,7 +105,16 @@ impl<'a> Failover<'a> {
             let taken = Box::pin(limiter.acquire(Claim { call: true, tokens: Some(self.need) }, patience)).await;
             room = Some(taken.map_err(|refusal| self.last_refusal = Some(refusal)).ok()?);
         }
-        Some(Flight { pipeline: self.pipeline, call: self.call, route: self.route, candidate, allowance, room })
+        let translated = self.fit.take(candidate);
+        Some(Flight {
+            pipeline: self.pipeline,
+            call: self.call,
+            route: self.route,
+            candidate,
+            allowance,
+            room,
+            translated,
+        })
     }
 
     /// Whenever one attempt has run alone for `after`, starts a second. The first content wins, and the loser is dropped.

@@ -13,6 +13,7 @@ use crate::limits::{Allowance, Hold};
 use crate::routing::{Candidate, Route, Setback};
 use crate::telemetry::AttemptResult;
 use crate::upstream::{Attempt, Failure, Progress, Provider, Reply, ReplyBody};
+use crate::wire::translate::Translated;
 
 pub struct Flight<'a> {
     pub pipeline: &'a Pipeline,
@@ -21,6 +22,8 @@ pub struct Flight<'a> {
     pub candidate: Candidate<'a>,
     pub allowance: Arc<Allowance>,
     pub room: Option<Hold>,
+    /// The request in the provider's dialect, if that has been made already.
+    pub translated: Option<Box<Translated>>,
 }
 
 pub struct Crash<'a> {
@@ -50,9 +53,10 @@ impl<'a> Flight<'a> {
             call,
             model,
             edits: &candidate.target.edits,
+            drop_tools: &candidate.target.drop_tools,
             connect_within: timeouts.connect.0,
         };
-        match timeout_at(deadline.min(now + limit.0), attempt.run(&mut bill.progress)).await {
+        match timeout_at(deadline.min(now + limit.0), attempt.run(self.translated.take(), &mut bill.progress)).await {
             Ok(Ok(reply)) => Ok(self.land(reply, bill, provider, deadline)),
             Ok(Err(failure)) => Err(self.crash(failure, bill, provider)),
             Err(_) if now + limit.0 < deadline => Err(self.crash(Failure::Timeout(setting, limit), bill, provider)),

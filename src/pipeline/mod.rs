@@ -3,10 +3,12 @@
 mod bill;
 mod cached;
 mod failover;
+mod fit;
 mod flight;
 mod live;
 mod models;
 mod passage;
+mod pinning;
 mod route;
 mod verdict;
 
@@ -69,7 +71,8 @@ impl Pipeline {
     /// On a cached route, only a miss comes here.
     async fn ask_provider(&self, call: Call, route: &Route) -> Result<Answer, ApiError> {
         let home = self.locate_state(&call.caller, &call.request.facts().state_refs, route)?;
-        let routed = Routed::new(&self.snapshot, route, &call.caller, &call.request, home.as_ref())?;
+        let mut routed = Routed::new(&self.snapshot, route, &call.caller, &call.request, home.as_ref())?;
+        self.prefer_signer(&call, &mut routed.candidates);
         failover::run(self, &call, routed).await
     }
 }

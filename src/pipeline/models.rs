@@ -41,7 +41,9 @@ impl Pipeline {
             .map(|entry| entry.map_or_else(|| "null".into(), |(name, _)| quote(name)));
         let data = models.into_values().collect::<Vec<_>>().join(",");
         Ok(Answer::json(match client {
-            Dialect::Anthropic => format!(r#"{{"data":[{data}],"has_more":false,"first_id":{first},"last_id":{last}}}"#),
+            Dialect::Anthropic => {
+                format!(r#"{{"data":[{data}],"has_more":false,"first_id":{first},"last_id":{last}}}"#)
+            }
             _ => format!(r#"{{"object":"list","data":[{data}]}}"#),
         }))
     }

@@ -80,7 +80,10 @@ impl Pipeline {
             let compiled = self.snapshot.provider(candidate.target.provider);
             let (provider, mut room) = (&compiled.upstream, None);
             if provider.vendor.signs() {
-                let message = format!("The provider `{}` signs each body, so none can be streamed through. The operator must give it a `key`.", provider.name);
+                let message = format!(
+                    "The provider `{}` signs each body, so none can be streamed through. The operator must give it a `key`.",
+                    provider.name
+                );
                 last_error = ApiError::new(StatusCode::NOT_IMPLEMENTED, "path_not_supported", message).no_retry();
                 continue;
             }
@@ -131,7 +134,10 @@ impl Pipeline {
             .flatten()
             .filter_map(|made| made.get("id"))
             .filter(|_| created);
-        let written = ["output_file_id", "error_file_id"].into_iter().filter(|_| passage.is_batch).filter_map(|field| object.get(field));
+        let written = ["output_file_id", "error_file_id"]
+            .into_iter()
+            .filter(|_| passage.is_batch)
+            .filter_map(|field| object.get(field));
         let ids = own.chain(written).filter_map(Json::as_str).map(|id| StateId::of(&id));
         if !passage.route.foreign_ids {
             self.services.ownership.record(caller, ids, &passage.issuer);

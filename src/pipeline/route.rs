@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use http::{HeaderMap, StatusCode};
 
-use super::Pipeline;
+use super::{Pipeline, pinning};
 use crate::call::{Call, Caller};
 use crate::config::Mode;
 use crate::limits::Need;
@@ -74,7 +74,10 @@ impl<'s> Routed<'s> {
         home: Option<&Issuer>,
     ) -> Result<Self, ApiError> {
         let facts = request.facts();
-        let candidates = candidates(snapshot, route, caller, &facts.model, home)?;
+        let mut candidates = candidates(snapshot, route, caller, &facts.model, None)?;
+        if let Some(home) = home {
+            pinning::keep_home(snapshot, &mut candidates, home, request.endpoint());
+        }
         let assumed = snapshot.tenant(caller).limits.assumed_output;
         let caps = candidates.iter().map(|candidate| candidate.target.output_cap(facts.output_cap).unwrap_or(assumed));
         let cap = caps.max().filter(|_| request.endpoint().generates()).unwrap_or(0);

@@ -36,6 +36,7 @@ pub struct Target {
     pub weight: u32,
     /// The new model name, then `drop`, then `set`.
     pub edits: Vec<Edit>,
+    pub drop_tools: Vec<String>,
     pub context_window: Option<u64>,
     pub(super) instance_turn: AtomicUsize,
 }
@@ -80,6 +81,7 @@ impl Target {
             model: config.model.as_deref().map(Into::into),
             weight: config.weight.unwrap_or(1),
             edits: rename.chain(dropped).chain(set).collect(),
+            drop_tools: config.drop_tools.to_vec(),
             context_window: config.context_window,
             instance_turn: AtomicUsize::new(0),
         }

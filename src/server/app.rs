@@ -94,7 +94,8 @@ impl HttpServerApp for App {
         match serve(&mut client, &pipeline, endpoint).await {
             Ok(()) => {}
             Err(Stop::Error(error)) => {
-                let answer = Answer::error(&error, endpoint.map_or(Dialect::Chat, Endpoint::dialect));
+                let by_headers = || Dialect::of_client(&client.session.req_header().headers);
+                let answer = Answer::error(&error, endpoint.map_or_else(by_headers, Endpoint::dialect));
                 Box::pin(client.reply(answer)).await.ok()?;
             }
             Err(Stop::Gone) => {
@@ -226,18 +227,19 @@ async fn serve_other(
         .unwrap_or(path)
         .strip_prefix("/models")
         .filter(|rest| rest.is_empty() || rest.starts_with('/'));
-    if pipeline.snapshot.mode != Mode::Forwarding {
-        if endpoint.is_some() {
-            let message = "This endpoint takes POST. Send the request as a POST with a JSON body.";
-            return Err(ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message)
-                .header("allow", "POST")
-                .into());
-        }
-        if let Some(rest) = below_models.filter(|_| request.method == Method::GET) {
-            let name = percent_decode_str(rest.trim_start_matches('/')).decode_utf8_lossy().into_owned();
-            let answer = pipeline.models(caller, Some(name.as_str()).filter(|name| !name.is_empty())).await?;
-            return Ok(client.reply(answer).await?);
-        }
+    if pipeline.snapshot.mode != Mode::Forwarding && endpoint.is_some() {
+        let message = "This endpoint takes POST. Send the request as a POST with a JSON body.";
+        return Err(ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message)
+            .header("allow", "POST")
+            .into());
+    }
+    if let Some(rest) =
+        below_models.filter(|_| request.method == Method::GET && pipeline.lists_models(&request.headers))
+    {
+        let name = percent_decode_str(rest.trim_start_matches('/')).decode_utf8_lossy().into_owned();
+        let only = Some(name.as_str()).filter(|name| !name.is_empty());
+        let answer = pipeline.models(caller, &request.headers, only).await?;
+        return Ok(client.reply(answer).await?);
     }
     passthrough::serve(client, pipeline, caller).await
 }

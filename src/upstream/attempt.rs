@@ -129,7 +129,8 @@ impl Attempt<'_> {
         let (status, mut headers, body) = accepted.map_err(|failure| restate(failure, request.endpoint().dialect()))?;
 
         // Gemini may stream one JSON array.
-        let is_whole = has_type(&headers, JSON) && self.provider.vendor.dialect_for(request.endpoint()) != Dialect::Gemini;
+        let is_whole =
+            has_type(&headers, JSON) && self.provider.vendor.dialect_for(request.endpoint()) != Dialect::Gemini;
         let streams = request.facts().stream && request.endpoint().generates() && !is_whole;
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(if streams { EVENT_STREAM } else { JSON }));
         if !adjusted.is_empty() {
@@ -178,7 +179,9 @@ fn restate(mut failure: Failure, client: Dialect) -> Failure {
     if let Failure::Rejected(rejection) = &mut failure {
         rejection.status = match (rejection.error.kind, rejection.status.as_u16()) {
             (ErrorKind::Server, 498 | 529) => StatusCode::SERVICE_UNAVAILABLE,
-            (ErrorKind::Server, 500..) | (ErrorKind::Caller | ErrorKind::BadKey | ErrorKind::NoCredit, _) => rejection.status,
+            (ErrorKind::Server, 500..) | (ErrorKind::Caller | ErrorKind::BadKey | ErrorKind::NoCredit, _) => {
+                rejection.status
+            }
             _ => rejection.error.implied_status(),
         };
         rejection.body = ApiError::from_provider(rejection.status, &rejection.error).body(client);
@@ -189,7 +192,12 @@ fn restate(mut failure: Failure, client: Dialect) -> Failure {
 
 impl Provider {
     /// Fetches a path below the base URL with the provider's own credentials.
-    pub async fn get(&self, instance: &Arc<Instance>, suffix: &str, connect_within: Duration) -> Result<Bytes, Failure> {
+    pub async fn get(
+        &self,
+        instance: &Arc<Instance>,
+        suffix: &str,
+        connect_within: Duration,
+    ) -> Result<Bytes, Failure> {
         self.get_for(&HeaderMap::new(), instance, suffix, connect_within).await
     }
 

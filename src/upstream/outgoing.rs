@@ -49,6 +49,7 @@ impl Attempt<'_> {
             quirks: &Quirks { include_usage, ..*vendor.quirks },
             drop_tools: self.drop_tools,
             default_max_tokens: vendor.default_max_tokens,
+            always_usage: self.call.cache.needs_usage,
             anthropic_version: self.provider.anthropic_version(&self.call.headers),
             ..Target::new(vendor.dialect_for(request.endpoint()), issuer, self.model)
         };

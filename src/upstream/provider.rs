@@ -57,7 +57,9 @@ impl Provider {
         let bare = |credential: String| credential.rsplit(' ').next().unwrap_or_default().to_owned();
         let secrets = provider.credentials().map(bare).filter(|secret| secret.len() >= SHORTEST_SECRET);
         // Some JSON writers escape slashes.
-        let secrets = secrets.flat_map(|secret| [secret.contains('/').then(|| secret.replace('/', "\\/")), Some(secret)]).flatten();
+        let secrets = secrets
+            .flat_map(|secret| [secret.contains('/').then(|| secret.replace('/', "\\/")), Some(secret)])
+            .flatten();
         Ok(Self {
             name: name.into(),
             name_header: value(&utf8_percent_encode(name, CONTROLS).to_string())?,
@@ -96,7 +98,9 @@ impl Provider {
                 && !self.own_headers.contains_key(*name)
                 && !is_per_hop(name, client)
         }));
-        if self.vendor.kind == ProviderKind::Anthropic && head.headers.iter().all(|(name, _)| **name != ANTHROPIC_VERSION) {
+        if self.vendor.kind == ProviderKind::Anthropic
+            && head.headers.iter().all(|(name, _)| **name != ANTHROPIC_VERSION)
+        {
             head.headers.push((&ANTHROPIC_VERSION, &DEFAULT_ANTHROPIC_VERSION));
         }
         head

@@ -6,7 +6,7 @@ pub use super::shared::names::CallIds;
 pub struct Quirks {
     pub name: &'static str,
     /// Domains that choose these quirks when none are named.
-    domains: &'static [&'static str],
+    pub domains: &'static [&'static str],
     /// It has no Responses API.
     pub chat_only: bool,
     /// The chat field for the output limit.
@@ -81,7 +81,7 @@ static KNOWN: &[Quirks] = &[
     Quirks {
         name: "azure-foundry",
         domains: &["models.ai.azure.com"],
- chat_only: true,
+        chat_only: true,
         include_usage: false,
         call_ids: CallIds::Short,
         ..Quirks::GENERIC
@@ -108,7 +108,7 @@ static KNOWN: &[Quirks] = &[
     Quirks {
         name: "mistral",
         domains: &["mistral.ai"],
- chat_only: true,
+        chat_only: true,
         only_max_tokens: true,
         include_usage: false,
         call_ids: CallIds::NineAlphanumerics,
@@ -143,7 +143,7 @@ static KNOWN: &[Quirks] = &[
     Quirks {
         name: "gemini",
         domains: &["generativelanguage.googleapis.com"],
- chat_only: true,
+        chat_only: true,
         reasoning: Replay::Never,
         thought_signatures: true,
         refused_fields: &["store"],
@@ -166,7 +166,7 @@ impl Quirks {
     pub const GENERIC: Self = Self {
         name: "generic",
         domains: &[],
- chat_only: false,
+        chat_only: false,
         max_tokens_field: "max_tokens",
         only_max_tokens: false,
         min_output_tokens: 1,

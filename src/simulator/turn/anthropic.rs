@@ -8,10 +8,15 @@ use super::{Turn, fresh_id, named_event};
 const STOPS: [&str; 3] = ["max_tokens", "tool_use", "end_turn"];
 
 pub fn whole(turn: &Turn, model: &str) -> Value {
-    let thought =
-        turn.thought.iter().map(|thought| json!({"type": "thinking", "thinking": thought.text, "signature": thought.signature}));
+    let thought = turn
+        .thought
+        .iter()
+        .map(|thought| json!({"type": "thinking", "thinking": thought.text, "signature": thought.signature}));
     let text = (!turn.text.is_empty()).then(|| json!({"type": "text", "text": turn.text}));
-    let calls = turn.calls.iter().map(|call| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}));
+    let calls = turn
+        .calls
+        .iter()
+        .map(|call| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}));
     let usage = json!({"input_tokens": turn.input_tokens, "output_tokens": turn.output_tokens});
     message(model, thought.chain(text).chain(calls).collect(), Some(turn.stop(STOPS)), usage)
 }
@@ -35,7 +40,8 @@ pub fn events(turn: &Turn, model: &str) -> Vec<Bytes> {
     let mut events = vec![json!({"type": "message_start", "message": begun}), json!({"type": "ping"})];
     for (index, (block, deltas)) in thought.chain(text).chain(calls).enumerate() {
         events.push(json!({"type": "content_block_start", "index": index, "content_block": block}));
-        events.extend(deltas.iter().map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})));
+        events
+            .extend(deltas.iter().map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})));
         events.push(json!({"type": "content_block_stop", "index": index}));
     }
     let ending = json!({"stop_reason": turn.stop(STOPS), "stop_sequence": null});

@@ -13,7 +13,10 @@ pub fn whole(turn: &Turn) -> Value {
         json!({"reasoningContent": {"reasoningText": {"text": thought.text, "signature": thought.signature}}})
     });
     let text = (!turn.text.is_empty()).then(|| json!({"text": turn.text}));
-    let calls = turn.calls.iter().map(|call| json!({"toolUse": {"toolUseId": call.id, "name": call.name, "input": call.arguments}}));
+    let calls = turn
+        .calls
+        .iter()
+        .map(|call| json!({"toolUse": {"toolUseId": call.id, "name": call.name, "input": call.arguments}}));
     let message = json!({"role": "assistant", "content": thought.chain(text).chain(calls).collect::<Value>()});
     json!({"output": {"message": message}, "stopReason": turn.stop(STOPS), "usage": usage(turn)})
 }
@@ -32,7 +35,9 @@ pub fn events(turn: &Turn) -> Vec<Bytes> {
     let mut events = vec![("messageStart", json!({"role": "assistant"}))];
     for (index, (start, deltas)) in thought.chain(text).chain(calls).enumerate() {
         events.extend(start.map(|start| ("contentBlockStart", json!({"contentBlockIndex": index, "start": start}))));
-        events.extend(deltas.iter().map(|delta| ("contentBlockDelta", json!({"contentBlockIndex": index, "delta": delta}))));
+        events.extend(
+            deltas.iter().map(|delta| ("contentBlockDelta", json!({"contentBlockIndex": index, "delta": delta}))),
+        );
         events.push(("contentBlockStop", json!({"contentBlockIndex": index})));
     }
     events.push(("messageStop", json!({"stopReason": turn.stop(STOPS)})));

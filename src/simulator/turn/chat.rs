@@ -33,7 +33,9 @@ pub fn events(turn: &Turn, model: &str, include_usage: bool) -> Vec<Bytes> {
     for (index, call) in turn.calls.iter().enumerate() {
         let function = json!({"name": call.name, "arguments": ""});
         deltas.push(json!({"tool_calls": [{"index": index, "id": call.id, "type": "function", "function": function}]}));
-        deltas.extend(call.halves().map(|half| json!({"tool_calls": [{"index": index, "function": {"arguments": half}}]})));
+        deltas.extend(
+            call.halves().map(|half| json!({"tool_calls": [{"index": index, "function": {"arguments": half}}]})),
+        );
     }
     let choice = |delta, reason| (json!([{"index": 0, "delta": delta, "finish_reason": reason}]), Value::Null);
     let chunks = deltas.into_iter().map(|delta| choice(delta, None)).chain([choice(json!({}), Some(turn.stop(STOPS)))]);

@@ -37,17 +37,19 @@ pub fn whole(turn: &Turn, model: &str) -> Value {
 
 pub fn events(turn: &Turn, model: &str) -> Vec<Bytes> {
     let response = whole(turn, model);
-    let begun = with(&response, json!({"status": "in_progress", "output": [], "usage": null, "incomplete_details": null}));
+    let begun =
+        with(&response, json!({"status": "in_progress", "output": [], "usage": null, "incomplete_details": null}));
     let mut events = vec![json!({"type": "response.created", "response": begun})];
     for (index, item) in response["output"].as_array().into_iter().flatten().enumerate() {
         let (empty, inner) = if let Some(call) = turn.calls.iter().find(|call| item["call_id"] == call.id) {
-            let deltas = call.halves().map(|half| json!({"type": "response.function_call_arguments.delta", "delta": half}));
+            let deltas =
+                call.halves().map(|half| json!({"type": "response.function_call_arguments.delta", "delta": half}));
             (json!({"arguments": ""}), deltas.to_vec())
         } else if item["type"] == "message" {
             let added = json!({"type": "response.content_part.added", "content_index": 0, "part": part("")});
-            let deltas = turn.words().map(|word| {
-                json!({"type": "response.output_text.delta", "content_index": 0, "delta": word, "logprobs": []})
-            });
+            let deltas = turn.words().map(
+                |word| json!({"type": "response.output_text.delta", "content_index": 0, "delta": word, "logprobs": []}),
+            );
             (json!({"content": []}), [added].into_iter().chain(deltas).collect())
         } else {
             let text = &item["summary"][0]["text"];
@@ -58,8 +60,14 @@ pub fn events(turn: &Turn, model: &str) -> Vec<Bytes> {
         events.extend(inner.iter().map(|event| with(event, json!({"item_id": item["id"], "output_index": index}))));
         events.push(json!({"type": "response.output_item.done", "output_index": index, "item": item}));
     }
-    events.push(json!({"type": if turn.cut { "response.incomplete" } else { "response.completed" }, "response": response}));
-    events.iter().zip(0..).map(|(event, number)| named_event(&with(event, json!({"sequence_number": number})))).collect()
+    events.push(
+        json!({"type": if turn.cut { "response.incomplete" } else { "response.completed" }, "response": response}),
+    );
+    events
+        .iter()
+        .zip(0..)
+        .map(|(event, number)| named_event(&with(event, json!({"sequence_number": number}))))
+        .collect()
 }
 
 fn part(text: &str) -> Value {

@@ -6,8 +6,8 @@ use crate::wire::shared::names::tool_name;
 use crate::wire::shared::read::{Field, each, fields, gather};
 use crate::wire::shared::seal::{Seal, SealKind};
 use crate::wire::shared::{
-    Arguments, Cache, Call, Entry, Outcome, Part, Prompt, Role, Target, Text, Thinking, Translation,
-    Unsupported, openai,
+    Arguments, Cache, Call, Entry, Outcome, Part, Prompt, Role, Target, Text, Thinking, Translation, Unsupported,
+    openai,
 };
 
 pub fn read_request<'a>(request: &'a Request, target: &Target<'_>) -> Translation<Prompt<'a>> {
@@ -40,7 +40,8 @@ fn message<'a>(scanner: &mut Scanner<'a>, prompt: &mut Prompt<'a>) -> Translatio
     let entries = &mut prompt.entries;
     let first = entries.len();
     let mut calls = Vec::new();
-    let names = &["role", "name", "tool_call_id", "refusal", "reasoning_details", "cache_control", "audio", "function_call"];
+    let names =
+        &["role", "name", "tool_call_id", "refusal", "reasoning_details", "cache_control", "audio", "function_call"];
     let [role, name, call_id, refusal, details, cache, audio, legacy_call] =
         gather(scanner, names, &[], |scanner, key| match key {
             b"content" => openai::content(scanner, entries),

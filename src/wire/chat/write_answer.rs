@@ -2,7 +2,7 @@
 
 use crate::wire::shared::write::{Joined, Raw, item, member, put};
 use crate::wire::shared::{Answer, Block, BlockKind, Frames, Stop, Text, Writer, openai};
-use crate::wire::{Class, Request, Usage};
+use crate::wire::{Class, Usage};
 
 pub struct AnswerWriter {
     wants_usage: bool,
@@ -12,8 +12,8 @@ pub struct AnswerWriter {
 }
 
 impl AnswerWriter {
-    pub fn new(request: &Request) -> Self {
-        Self { wants_usage: request.facts().wants_usage, head: Vec::new(), closed_calls: 0 }
+    pub fn new(wants_usage: bool) -> Self {
+        Self { wants_usage, head: Vec::new(), closed_calls: 0 }
     }
 
     fn chunk(&self, class: Class, finish: Option<Stop>, frames: &mut Frames, delta: impl FnOnce(&mut Vec<u8>)) {

@@ -139,7 +139,11 @@ fn generation_config(prompt: &Prompt<'_>, target: &Target<'_>, out: &mut Vec<u8>
     prompt.put_sampling(out, "temperature", prompt.temperature);
     prompt.put_sampling(out, "topP", prompt.top_p);
     prompt.put_sampling(out, "topK", prompt.top_k);
-    prompt.put_sampling(out, "seed", prompt.seed.filter(|seed| seed.as_f64().is_some_and(|seed| seed.abs() <= f64::from(i32::MAX))));
+    prompt.put_sampling(
+        out,
+        "seed",
+        prompt.seed.filter(|seed| seed.as_f64().is_some_and(|seed| seed.abs() <= f64::from(i32::MAX))),
+    );
     // Models without penalties refuse even a zero.
     for (name, penalty) in
         [("frequencyPenalty", prompt.frequency_penalty), ("presencePenalty", prompt.presence_penalty)]

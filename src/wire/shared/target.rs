@@ -17,6 +17,8 @@ pub struct Target<'a> {
     pub default_max_tokens: u64,
     /// The `anthropic-version` header that the request will carry.
     pub anthropic_version: &'a str,
+    /// A chat stream gets its usage chunk even if the client did not ask for one.
+    pub always_usage: bool,
 }
 
 impl<'a> Target<'a> {
@@ -32,6 +34,7 @@ impl<'a> Target<'a> {
             drop_tools: &[],
             default_max_tokens: Self::DEFAULT_MAX_TOKENS,
             anthropic_version: Self::ANTHROPIC_VERSION,
+            always_usage: false,
         }
     }
 

@@ -10,8 +10,8 @@ use std::fmt::Display;
 use std::time::SystemTime;
 
 use bytes::Bytes;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 pub use edits::edited;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 pub use reply::{Reply, Stream};
 pub use signature::Signature;
 
@@ -39,14 +39,22 @@ pub fn request(request: &Request, target: &Target<'_>, now: SystemTime) -> Resul
     let size: usize = request.fields().map(|(_, value)| value.raw().len()).sum();
     let mut body = Vec::with_capacity(size + size / 8 + 256);
     let (prompt, writer): (_, Box<dyn Writer>) = match request.endpoint() {
-        Endpoint::Chat => (chat::read_request(request, target)?, Box::new(chat::AnswerWriter::new(request))),
+        Endpoint::Chat => {
+            let wants_usage = request.facts().wants_usage || target.always_usage;
+            (chat::read_request(request, target)?, Box::new(chat::AnswerWriter::new(wants_usage)))
+        }
         Endpoint::Responses => {
             (responses::read_request(request, target)?, Box::new(responses::AnswerWriter::new(request)))
         }
         Endpoint::Messages => (anthropic::read_request(request, target)?, Box::new(anthropic::AnswerWriter)),
         Endpoint::Embeddings if target.dialect == Dialect::Gemini => {
             let reply = Reply::embeddings(gemini::Embeddings::write_request(request, target, &mut body)?);
-            return Ok(Translated { path: model_path(target, ":batchEmbedContents")?, body: body.into(), reply, adjusted: Vec::new() });
+            return Ok(Translated {
+                path: model_path(target, ":batchEmbedContents")?,
+                body: body.into(),
+                reply,
+                adjusted: Vec::new(),
+            });
         }
         other => return Err(Unsupported::new(other.path())),
     };

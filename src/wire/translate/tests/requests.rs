@@ -155,10 +155,7 @@ fn a_target_may_drop_tools_by_type() {
     let tools = ["web_search".into()];
     let target = Target { drop_tools: &tools, ..target(Dialect::Chat) };
     let body = json!({"tools": [{"type": "web_search_20250305"}], "tool_choice": {"type": "auto"}});
-    check(
-        &sent(Endpoint::Messages, body.clone(), &target),
-        json!({"/tools": null, "/tool_choice": null}),
-    );
+    check(&sent(Endpoint::Messages, body.clone(), &target), json!({"/tools": null, "/tool_choice": null}));
     assert!(adapt(&parse(Endpoint::Messages, body), &target).iter().any(|edit| edit.field == "tools"));
 }
 

@@ -1,0 +1,1 @@
+//! Any client dialect reaches any provider.

@@ -1,0 +1,1 @@
+//! Paths that are carried through unread.
