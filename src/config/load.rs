@@ -23,8 +23,13 @@ impl Config {
     /// Reads `source` as if it were in `file`.
     pub fn parse(source: &str, file: &Path, environment: Environment<'_>) -> Result<Self, ConfigError> {
         let mut root = Node::parse(source, file, environment)?;
+        let mut matched_nothing = None;
         for pattern in include_patterns(&root)? {
-            for path in matching_files(&pattern)? {
+            let files = matching_files(&pattern)?;
+            if files.is_empty() {
+                matched_nothing = Some(pattern.place.clone());
+            }
+            for path in files {
                 let part = Node::parse(&read_source(&path, &pattern.place)?, &path, environment)?;
                 if let Some(nested) = include_patterns(&part)?.first() {
                     return Err(nested
@@ -39,6 +44,13 @@ impl Config {
         }
         let mut config: Self = root.read()?;
         config.providers.values_mut().try_for_each(|provider| provider.complete(environment))?;
+        // Without tenants no key is checked, which must never come about by accident.
+        let blank = section(&root, "tenants").filter(|tenants| tenants.is_empty()).map(|tenants| tenants.place.clone());
+        if let Some(place) = blank.or(matched_nothing).filter(|_| config.tenants.is_empty() && !config.anonymous) {
+            return Err(place.error(
+                "this yields no tenant, so no caller's key would be checked. Add a tenant, or remove this line.",
+            ));
+        }
         config.validate(&root.place)?;
         Ok(config)
     }
@@ -48,10 +60,13 @@ fn read_source(file: &Path, named_at: &Place) -> Result<String, ConfigError> {
     read_text(file).map_err(|error| named_at.error(format!("cannot read {}: {error}", file.display())))
 }
 
+fn section<'a>(root: &'a Node, name: &str) -> Option<&'a Node> {
+    let Value::Map(entries) = &root.value else { return None };
+    entries.iter().find(|(key, _)| key.text() == Some(name)).map(|(_, value)| value)
+}
+
 fn include_patterns(root: &Node) -> Result<Vec<Located<String>>, ConfigError> {
-    let Value::Map(entries) = &root.value else { return Ok(Vec::new()) };
-    let include = entries.iter().find(|(key, _)| key.text() == Some("include"));
-    include.map_or(Ok(Vec::new()), |(_, patterns)| patterns.read().map(|List(patterns)| patterns))
+    section(root, "include").map_or(Ok(Vec::new()), |patterns| patterns.read().map(|List(patterns)| patterns))
 }
 
 /// In name order. A pattern may match nothing; a plain name must exist.

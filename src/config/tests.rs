@@ -59,6 +59,9 @@ fn errors_give_the_line_and_a_way_out() {
             "a.yaml:5: there is no provider `mian`. Did you mean `main`?",
         ),
         ("routes:\n- model: a", "a.yaml:3: this route has no target"),
+        ("tenants:\n#  a:", "a.yaml:2: this yields no tenant"),
+        ("include: tenants.d/*.yaml", "a.yaml:2: this yields no tenant"),
+        ("routes: [{ model: a, targets: { provider: main }, timeouts: { idle: 0s } }]", "a timeout of zero"),
         ("routes: [\n", "not valid YAML"),
     ] {
         let error = parse(rest).unwrap_err();

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{Config, ConfigError, List, Located, Mode, Place, ProviderConfig, RouteConfig, TargetConfig, suggest};
+use super::{
+    Config, ConfigError, List, Located, Mode, Place, ProviderConfig, RouteConfig, TargetConfig, Timeouts, suggest,
+};
 
 type Checked = Result<(), ConfigError>;
 
@@ -49,6 +51,12 @@ impl Config {
             return Err(route
                 .place
                 .error("this route has no target. List one with a weight above zero under `targets`."));
+        }
+        let Timeouts { connect, first_token, answer, idle, total } = route.timeouts;
+        if [connect, first_token, answer, idle, total].iter().any(|timeout| timeout.0.is_zero()) {
+            return Err(route.place.error(
+                "a timeout of zero would fail every call on this route. For no limit, give a long time such as 24h.",
+            ));
         }
         for tenant in route.when.tenant.iter().flat_map(|names| names.iter()) {
             check_name("tenant", tenant, &self.tenants)?;

@@ -30,7 +30,7 @@ use crate::wire::{ApiError, Dialect, Endpoint, Request};
 
 /// For the next request's header to arrive in full. Longer than load balancers keep idle connections, so that it
 /// is they who close first.
-const IDLE_CONNECTION: Duration = Duration::from_secs(75);
+pub const IDLE_CONNECTION: Duration = Duration::from_secs(75);
 /// For a client to take in one write.
 const STALLED_CLIENT: Duration = Duration::from_secs(300);
 
@@ -59,9 +59,9 @@ pub struct App {
 }
 
 impl App {
-    pub fn new(current: Arc<ArcSwap<Pipeline>>) -> Self {
+    pub fn new(current: Arc<ArcSwap<Pipeline>>, plain_http2: bool) -> Self {
         let mut options = HttpServerOptions::default();
-        (options.h2c, options.h2_idle_timeout) = (true, Some(IDLE_CONNECTION));
+        (options.h2c, options.h2_idle_timeout) = (plain_http2, Some(IDLE_CONNECTION));
         Self { current, options }
     }
 }
@@ -164,14 +164,17 @@ async fn serve_call(
     patience: Duration,
 ) -> Result<(), Stop> {
     let (stream, mut call) = {
+        // Reading the body may replace the session.
+        let head = client.session.req_header();
+        let (headers, query) = (head.headers.clone(), head.uri.query().map(Into::into));
         let (body, memory) = body::read_decoded(client, pipeline).await?;
         let request = Request::parse(endpoint, body)?;
-        let (head, journal, stream) = (client.session.req_header(), client.journal.clone(), request.facts().stream);
+        let (journal, stream) = (client.journal.clone(), request.facts().stream);
         {
             let mut entry = journal.entry();
             (entry.model, entry.stream) = (Some(request.facts().model.clone()), stream);
         }
-        let (gateway, headers, query) = (pipeline.clone(), head.headers.clone(), head.uri.query().map(Into::into));
+        let gateway = pipeline.clone();
         let priority = asked_priority(pipeline.snapshot.tenant(&caller).priority, &headers)?;
         let memory = Some(memory);
         (

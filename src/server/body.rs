@@ -6,10 +6,14 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::StatusCode;
 use http::header::CONTENT_ENCODING;
-use tokio::time::{Instant, timeout_at};
+use pingora_core::ErrorType;
+use tokio::io::AsyncReadExt;
+use tokio::time::error::Elapsed;
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::app::Stop;
-use super::client::{Client, Gone};
+use super::client::{Client, Gone, UNREAD_BODY_LINGER};
+use super::detach::Detached;
 use crate::call::MemoryHold;
 use crate::config::Size;
 use crate::pipeline::Pipeline;
@@ -20,7 +24,7 @@ const SLOWEST_BYTES_PER_SECOND: f64 = 32.0 * 1024.0;
 /// `Content-Length` is only a claim.
 const MAX_RESERVED_AHEAD: usize = 1 << 20;
 
-/// The body as it was sent.
+/// The body as it was sent. Afterwards the session may no longer know the request's path and headers.
 pub async fn read(client: &mut Client<'_>, pipeline: &Pipeline) -> Result<(Bytes, MemoryHold), Stop> {
     let config = &pipeline.snapshot.config;
     let (limit, announced) = (config.max_body(), client.content_length());
@@ -28,23 +32,77 @@ pub async fn read(client: &mut Client<'_>, pipeline: &Pipeline) -> Result<(Bytes
         return Err(too_large(limit).into());
     }
     client.invite_body().await?;
-    let mut memory = pipeline.services.body_memory.hold();
-    let (started, mut body) = (Instant::now(), Vec::new());
+    let (memory, grace) = (pipeline.services.body_memory.hold(), config.body_timeout.0);
+    let mut intake = Intake { body: Vec::new(), memory, limit, grace, started: Instant::now() };
     while !client.session.is_body_done() {
-        let deadline =
-            started + config.body_timeout.0 + Duration::from_secs_f64(body.len() as f64 / SLOWEST_BYTES_PER_SECOND);
-        let piece = timeout_at(deadline, client.session.read_request_body()).await.map_err(|_| too_slow())?;
-        let Some(piece) = piece.map_err(|_| Gone)? else { break };
-        admit(body.len(), piece.len(), limit, &mut memory)?;
-        if body.is_empty() {
+        let Some(piece) = timeout_at(intake.deadline(), client.session.read_request_body())
+            .await
+            .map_err(too_slow)?
+            .map_err(|error| broken(&error))?
+        else {
+            break;
+        };
+        admit(intake.body.len(), piece.len(), limit, &mut intake.memory)?;
+        if intake.body.is_empty() {
             if announced == Some(piece.len()) {
-                return Ok((piece, memory));
+                return Ok((piece, intake.memory));
             }
-            body.reserve(announced.unwrap_or(0).min(MAX_RESERVED_AHEAD));
+            intake.body.reserve_exact(announced.unwrap_or(0).min(MAX_RESERVED_AHEAD));
         }
-        body.extend_from_slice(&piece);
+        intake.body.extend_from_slice(&piece);
+        if let Some(length) = announced.filter(|length| *length > intake.body.len())
+            && let Some(detached) = Detached::take(client.session)
+        {
+            Box::pin(intake.read_directly(detached, length, client)).await?;
+        }
     }
-    Ok((body.into(), memory))
+    Ok((intake.body.into(), intake.memory))
+}
+
+struct Intake {
+    body: Vec<u8>,
+    memory: MemoryHold,
+    limit: Size,
+    grace: Duration,
+    started: Instant,
+}
+
+impl Intake {
+    /// What has arrived earns time for the whole, but never a longer silence.
+    fn deadline(&self) -> Instant {
+        let earned = Duration::from_secs_f64(self.body.len() as f64 / SLOWEST_BYTES_PER_SECOND);
+        let since = if self.body.is_empty() { self.started } else { Instant::now().min(self.started + earned) };
+        since + self.grace
+    }
+
+    async fn read_directly(
+        &mut self,
+        mut detached: Detached,
+        length: usize,
+        client: &mut Client<'_>,
+    ) -> Result<(), Stop> {
+        let read = async {
+            while self.body.len() < length {
+                let (held, deadline) = (self.body.len(), self.deadline());
+                if held == self.body.capacity() {
+                    self.body.reserve_exact(held.min(length - held));
+                }
+                let mut rest = (&mut detached.stream).take((length - held) as u64);
+                match timeout_at(deadline, rest.read_buf(&mut self.body)).await.map_err(too_slow)? {
+                    Ok(0) | Err(_) => return Err(Stop::Gone),
+                    Ok(more) => admit(held, more, self.limit, &mut self.memory)?,
+                }
+            }
+            Ok(())
+        }
+        .await;
+        if matches!(&read, Err(Stop::Error(error)) if error.status() != StatusCode::REQUEST_TIMEOUT) {
+            let mut rest = (&mut detached.stream).take((length - self.body.len()) as u64);
+            let _unread = timeout(UNREAD_BODY_LINGER, tokio::io::copy(&mut rest, &mut tokio::io::sink())).await;
+        }
+        detached.give_back(client.session, read.is_ok()).await?;
+        read
+    }
 }
 
 /// The body, with any `Content-Encoding` undone.
@@ -75,7 +133,7 @@ fn decode(encoding: &[u8], body: &[u8], limit: Size, mut memory: MemoryHold) -> 
     let mut plain = Vec::new();
     loop {
         let before = plain.len();
-        match reader.by_ref().take(MAX_RESERVED_AHEAD as u64).read_to_end(&mut plain).map_err(damaged)? {
+        match Read::take(&mut reader, MAX_RESERVED_AHEAD as u64).read_to_end(&mut plain).map_err(damaged)? {
             0 => return Ok((plain.into(), memory)),
             more => admit(before, more, limit, &mut memory)?,
         }
@@ -99,6 +157,15 @@ fn too_large(limit: Size) -> ApiError {
     ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", message).no_retry()
 }
 
-fn too_slow() -> ApiError {
+fn too_slow(_: Elapsed) -> ApiError {
     ApiError::new(StatusCode::REQUEST_TIMEOUT, "request_timeout", "The request body arrived too slowly. Send it again.")
+}
+
+fn broken(error: &pingora_core::Error) -> Stop {
+    match error.etype {
+        ErrorType::Custom(_) => {
+            ApiError::bad_request("invalid_chunk", "The body's chunked encoding is malformed. Send it again.").into()
+        }
+        _ => Stop::Gone,
+    }
 }

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, EXPECT, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Version};
 use pingora_core::protocols::http::ServerSession;
+use pingora_core::protocols::http::v1::common::is_expect_continue_req;
 use pingora_core::server::ShutdownWatch;
 use pingora_http::ResponseHeader;
 
@@ -21,7 +22,7 @@ const ATTEMPTS: HeaderName = HeaderName::from_static("x-tokenweir-attempts");
 /// An unread body up to this size is worth reading to keep the connection.
 const SMALL_BODY: usize = 64 << 10;
 /// Closing on a client that is still sending resets the connection, which can destroy our answer on its way.
-const UNREAD_BODY_LINGER: Duration = Duration::from_secs(5);
+pub const UNREAD_BODY_LINGER: Duration = Duration::from_secs(5);
 
 /// The connection cannot be used any further.
 pub struct Gone;
@@ -49,8 +50,12 @@ impl Client<'_> {
 
     /// Tells a client that is waiting for leave to send its body.
     pub async fn invite_body(&mut self) -> Result<(), Gone> {
-        if self.session.get_header(EXPECT).is_some_and(|value| value.as_bytes().eq_ignore_ascii_case(b"100-continue")) {
+        let request = self.session.req_header();
+        if is_expect_continue_req(request) && request.version == Version::HTTP_11 {
+            // Pingora would take this header for an early answer, and close the connection afterwards.
+            self.session.set_close_on_response_before_downstream_finish(false);
             Box::pin(self.session.write_continue_response()).await?;
+            self.session.set_close_on_response_before_downstream_finish(true);
         }
         Ok(())
     }
@@ -81,7 +86,11 @@ impl Client<'_> {
         match length {
             _ if bodiless => None,
             Some(length) => headers.insert(CONTENT_LENGTH, length),
-            None if self.session.req_header().version != Version::HTTP_11 => None,
+            None if self.session.req_header().version != Version::HTTP_11 => {
+                // In HTTP/1.0, closing is what ends such a body.
+                self.session.set_keepalive(None);
+                None
+            }
             None => headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked")),
         };
         if *self.stopping.borrow() {

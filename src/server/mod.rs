@@ -3,8 +3,10 @@
 mod app;
 mod body;
 mod client;
+mod detach;
 mod listen;
 mod passthrough;
+mod protocol;
 mod stream;
 
 use std::io;
@@ -19,7 +21,7 @@ use tokio::sync::watch;
 use crate::admin::Admin;
 use crate::cache::Cache;
 use crate::call::MemoryBudget;
-use crate::config::{Config, ConfigError};
+use crate::config::{Config, ConfigError, Mode};
 use crate::pipeline::{Pipeline, Services};
 use crate::snapshot::Snapshot;
 use crate::telemetry::{AccessLog, Metrics, Telemetry};
@@ -73,7 +75,7 @@ impl Server {
         let signals =
             Signals { terminate: signal(SignalKind::terminate())?, interrupt: signal(SignalKind::interrupt())? };
         let snapshot = Snapshot::compile(config)?;
-        let config = &snapshot.config;
+        let (config, mode) = (&snapshot.config, snapshot.mode);
         let public = listen::Listener::bind(&config.listen, config.tls.as_ref())?;
         let admin = config.admin.as_ref().map(|admin| listen::Listener::bind(&admin.listen, None)).transpose()?;
 
@@ -99,7 +101,10 @@ impl Server {
             eprintln!("tokenweir: admin on {url}");
             url
         });
-        let url = public.serve(app::App::new(current.clone()), stopping);
+        if mode == Mode::Forwarding {
+            log::info!("there are no tenants and no provider key, so callers' own credentials are forwarded");
+        }
+        let url = public.serve(protocol::ByProtocol::new(&current), stopping);
         eprintln!("tokenweir: listening on {url}");
         Ok(Self { url, admin_url, current, stop_accepting, signals })
     }

@@ -1,10 +1,11 @@
 //! Writes a stream to the client: each event as it comes, and a heartbeat when none does.
 
 use std::pin::{Pin, pin};
+use std::task::Poll;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
-use futures_util::FutureExt;
+use futures_util::poll;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use tokio::time::{Instant, Sleep, sleep};
@@ -85,35 +86,28 @@ impl<'c, 'a> Relay<'c, 'a> {
     async fn pump(&mut self, mut source: Box<dyn Source>, mut timer: Pin<&mut Sleep>) -> Result<(), Gone> {
         let first_token = self.client.journal.elapsed();
         self.client.journal.entry().first_token = Some(first_token);
+        let mut batch = Batch::default();
         loop {
-            let first = self.keep_alive_during(source.next(), timer.as_mut()).await?;
-            let (batch, last) = self.gather(first, &mut *source);
-            if last && self.outcome.is_none() {
-                self.client.conclude(Outcome::Failed, None);
-                return Err(Gone);
-            }
-            self.write(batch, last).await?;
-            if last {
-                return Ok(());
+            let mut next = source.next();
+            let event = match poll!(&mut next) {
+                Poll::Ready(event) if batch.size() < MAX_BATCH => event,
+                polled => {
+                    self.write(batch.take(), false).await?;
+                    match polled {
+                        Poll::Ready(event) => event,
+                        Poll::Pending => self.keep_alive_during(next, timer.as_mut()).await?,
+                    }
+                }
+            };
+            match event {
+                Some(event) => batch.push(self.note(event)),
+                None if self.outcome.is_some() => return self.write(batch.take(), true).await,
+                None => {
+                    self.client.conclude(Outcome::Failed, None);
+                    return Err(Gone);
+                }
             }
         }
-    }
-
-    /// `first` and the events that are ready behind it, and whether they are the last.
-    fn gather(&mut self, first: Option<Event>, source: &mut dyn Source) -> (Bytes, bool) {
-        let Some(first) = first else { return (Bytes::new(), true) };
-        let (first, mut joined, mut last) = (self.note(first), BytesMut::new(), false);
-        while joined.len() < MAX_BATCH
-            && let Some(next) = source.next().now_or_never()
-        {
-            last = next.is_none();
-            let Some(event) = next else { break };
-            if joined.is_empty() {
-                joined.extend_from_slice(&first);
-            }
-            joined.extend_from_slice(&self.note(event));
-        }
-        (if joined.is_empty() { first } else { joined.freeze() }, last)
     }
 
     fn note(&mut self, event: Event) -> Bytes {
@@ -154,5 +148,32 @@ impl<'c, 'a> Relay<'c, 'a> {
         self.client.write_body(bytes, last).await?;
         self.last_write = Instant::now();
         Ok(())
+    }
+}
+
+/// Events that wait for one write. A lone event is not copied.
+#[derive(Default)]
+struct Batch {
+    lone: Bytes,
+    joined: BytesMut,
+}
+
+impl Batch {
+    fn size(&self) -> usize {
+        self.lone.len() + self.joined.len()
+    }
+
+    fn push(&mut self, event: Bytes) {
+        if self.size() == 0 {
+            self.lone = event;
+        } else {
+            self.joined.extend_from_slice(&std::mem::take(&mut self.lone));
+            self.joined.extend_from_slice(&event);
+        }
+    }
+
+    fn take(&mut self) -> Bytes {
+        let Self { lone, joined } = std::mem::take(self);
+        if joined.is_empty() { lone } else { joined.freeze() }
     }
 }

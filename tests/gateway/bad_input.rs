@@ -166,3 +166,46 @@ async fn an_answer_of_nearly_64_mib_passes_by_default() {
     let response = gateway.chat().send().await;
     assert!(response.status == 200 && response.body == answer, "{response}");
 }
+
+#[tokio::test]
+async fn a_large_upload_that_stalls_times_out_however_much_it_has_sent() {
+    const LENGTH: usize = 16 << 20;
+    let main = sound_provider().await;
+    let gateway = Setup::standard(&main).top("body_timeout: 2s").start().await;
+    let mut client = RawClient::begin_chat(&gateway, &format!("content-length: {LENGTH}")).await;
+    client.send(vec![b' '; LENGTH - 1]).await;
+    assert_eq!(client.status().await, 408);
+}
+
+#[tokio::test]
+async fn a_malformed_chunk_gets_400() {
+    let gateway = Setup::standard(&sound_provider().await).start().await;
+    let mut client = RawClient::begin_chat(&gateway, "transfer-encoding: chunked").await;
+    client.send("zz\r\n{}\r\n").await;
+    assert_eq!(client.status().await, 400);
+}
+
+#[tokio::test]
+async fn a_request_shorter_than_the_http2_preface_is_answered() {
+    let gateway = Setup::standard(&sound_provider().await).start().await;
+    let mut client = RawClient::connect(&gateway).await;
+    client.send("GET / HTTP/1.0\r\n\r\n").await;
+    assert_eq!(client.status().await, 401);
+}
+
+#[tokio::test]
+async fn a_request_sent_right_behind_a_long_body_is_kept_apart_from_it() {
+    let main = sound_provider().await;
+    let gateway = Setup::standard(&main).start().await;
+    let request = |length| {
+        let head = format!(
+            "POST {} HTTP/1.1\r\nhost: h\r\napi-key: {SHOP_KEY}\r\ncontent-length: {length}\r\n\r\n",
+            Chat.path()
+        );
+        [head.into_bytes(), Vec::from(body_of(length))].concat()
+    };
+    let mut client = RawClient::connect(&gateway).await;
+    client.send([request(100_000), request(3_000_000), request(500)].concat()).await;
+    soon("all three calls", main.until_received(3)).await;
+    assert!(main.requests().iter().map(|request| request.body.len()).eq([100_000, 3_000_000, 500]));
+}

@@ -1,6 +1,7 @@
 //! JSON as bytes. Nothing here builds a tree, so key order and number spellings survive.
 
 mod scan;
+mod string;
 
 use std::borrow::Cow;
 

@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use wide::u8x16;
-
+use super::string;
 use crate::wire::TextWeight;
 
 /// Deep enough for any real schema, and shallow enough to recurse on.
@@ -159,38 +158,12 @@ impl<'a> Scanner<'a> {
     pub fn string(&mut self) -> Scanned<&'a [u8]> {
         self.expect(b'"')?;
         let start = self.at;
-        let (mut at, mut non_ascii) = (start, 0);
-        loop {
-            let rest = self.bytes.get(at..).unwrap_or_default();
-            let block = u8x16::from_array(rest.first_chunk().copied().unwrap_or_else(|| padded(rest)));
-            let control = block.min(u8x16::splat(0x1f)).simd_eq(block);
-            let stops = (block.simd_eq(u8x16::splat(b'"')) | block.simd_eq(u8x16::splat(b'\\')) | control).to_bitmask();
-            let high = block.to_bitmask();
-            if stops == 0 {
-                if high != 0 {
-                    non_ascii += high.count_ones() as usize;
-                }
-                at += 16;
-                continue;
-            }
-            let plain = stops.trailing_zeros();
-            if high != 0 {
-                non_ascii += (high & ((1 << plain) - 1)).count_ones() as usize;
-            }
-            at += plain as usize;
-            match self.bytes.get(at..) {
-                Some([b'"', ..]) => break,
-                Some([b'\\', b'n' | b'"' | b'\\' | b't' | b'r' | b'/' | b'b' | b'f', ..]) => at += 2,
-                Some([b'\\', b'u', a, b, c, d, ..]) if [a, b, c, d].iter().all(|digit| digit.is_ascii_hexdigit()) => {
-                    self.unicode_escapes += 1;
-                    at += 6;
-                }
-                _ => return Err(JsonError::Syntax(at)),
-            }
-        }
-        self.non_ascii += non_ascii;
-        self.at = at + 1;
-        Ok(self.slice(start..at))
+        let extent =
+            string::measure(self.slice(start..self.bytes.len())).map_err(|at| JsonError::Syntax(start + at))?;
+        self.non_ascii += extent.non_ascii;
+        self.unicode_escapes += extent.unicode_escapes;
+        self.at = start + extent.length + 1;
+        Ok(self.slice(start..start + extent.length))
     }
 
     fn number(&mut self) -> Scanned<()> {
@@ -251,12 +224,4 @@ impl<'a> Scanner<'a> {
     fn error(&self) -> JsonError {
         JsonError::Syntax(self.at)
     }
-}
-
-/// The input's last bytes, followed by zeros, which end a string as an error.
-#[inline(never)]
-fn padded(rest: &[u8]) -> [u8; 16] {
-    let mut block = [0; 16];
-    block.iter_mut().zip(rest).for_each(|(to, from)| *to = *from);
-    block
 }

@@ -9,7 +9,7 @@ use super::Edit;
 use super::survey::Survey;
 use crate::wire::json::{self, Json, JsonError, Scanner};
 use crate::wire::state::StateRef;
-use crate::wire::{ApiError, Endpoint, TextWeight, Usage};
+use crate::wire::{ApiError, Dialect, Endpoint, TextWeight, Usage};
 
 /// Fields that routing, limits or isolation depend on. Providers disagree on which of two copies wins, and some
 /// match names loosely, so each may appear only once and only in this spelling.
@@ -99,6 +99,11 @@ impl Index {
         if simdutf8::basic::from_utf8(body).is_err() {
             return Err(ApiError::bad_request("invalid_json", "The request body is not UTF-8. Send JSON in UTF-8."));
         }
+        if body.starts_with("\u{feff}".as_bytes()) {
+            let message =
+                "The request body starts with a byte-order mark, which JSON forbids. Save it as UTF-8 without one.";
+            return Err(ApiError::bad_request("invalid_json", message));
+        }
         let mut members = SmallVec::new();
         let mut policy = Policy::default();
         let mut survey = Survey::default();
@@ -120,7 +125,7 @@ impl Index {
         })?;
         scanner.end()?;
 
-        let Policy { mut facts, n, best_of, prompts, .. } = policy;
+        let Policy { mut facts, n, best_of, prompts, capped, uncapped, .. } = policy;
         if facts.model.is_empty() {
             return Err(
                 ApiError::bad_request("missing_model", "The request names no model. Set `model`.").param("model")
@@ -128,7 +133,8 @@ impl Index {
         }
         facts.choices = n.max(1).saturating_mul(prompts.max(1)).min(Usage::MAX_TOKENS);
         facts.generations = best_of.saturating_mul(prompts.max(1)).clamp(facts.choices, Usage::MAX_TOKENS);
-        facts.prompt_tokens = weight.tokens().min(Usage::MAX_TOKENS);
+        facts.output_cap = facts.output_cap.filter(|_| capped && !uncapped);
+        facts.prompt_tokens = (weight + survey.media).tokens().min(Usage::MAX_TOKENS);
         facts.has_images = survey.has_images;
         facts.state_refs = survey.into_refs()?;
         Ok(Self { members, facts })
@@ -143,6 +149,10 @@ struct Policy {
     n: u64,
     best_of: u64,
     prompts: u64,
+    /// Whether a cap came under a name that this endpoint has. Other names may be ignored, so they can only raise it.
+    capped: bool,
+    /// Whether a cap was zero or negative, which means "no limit" to some servers.
+    uncapped: bool,
 }
 
 impl Policy {
@@ -157,7 +167,6 @@ impl Policy {
         }
         let wrong =
             |wanted: &str| ApiError::bad_request("invalid_type", format!("`{name}` must be {wanted}.")).param(name);
-        // Zero and negative caps mean "no limit" to some servers.
         let count = || value.as_f64().map(|_| Usage::count(value).unwrap_or(0)).ok_or_else(|| wrong("a number"));
         match name {
             "model" => {
@@ -169,7 +178,14 @@ impl Policy {
             "stream_options" if !value.is_object() => return Err(wrong("an object")),
             "stream_options" => self.facts.wants_usage = wants_usage(value)?,
             _ if OUTPUT_CAP_FIELDS.contains(&name) => {
-                self.facts.output_cap = self.facts.output_cap.max(Some(count()?).filter(|cap| *cap > 0));
+                let cap = count()?;
+                self.facts.output_cap = self.facts.output_cap.max(Some(cap));
+                self.uncapped |= cap == 0;
+                self.capped |= match endpoint {
+                    Endpoint::Chat => matches!(name, "max_tokens" | "max_completion_tokens"),
+                    _ if endpoint.dialect() == Dialect::Responses => name == "max_output_tokens",
+                    _ => name == "max_tokens",
+                };
             }
             "n" => self.n = count()?,
             "best_of" => self.best_of = count()?,

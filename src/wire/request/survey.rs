@@ -31,6 +31,8 @@ enum Role {
 pub(super) struct Survey {
     pub has_images: bool,
     refs: Vec<StateRef>,
+    /// Kept apart from the text, since an image replaces the weight of its own data and of nothing else.
+    pub media: TextWeight,
 }
 
 /// The provider-side state that any JSON body mentions.
@@ -49,11 +51,15 @@ impl Survey {
         let structured = matches!(scanner.peek(), Some(b'{' | b'['));
         let (role, in_prompt) = match &*key {
             b"input" | b"items" => (Role::Items, true),
-            b"prompt" | b"system" | b"instructions" | b"suffix" => (Role::Text, true),
+            b"files" => (Role::Text, false),
+            b"messages" | b"tools" | b"prompt" | b"system" | b"instructions" | b"suffix" => (Role::Text, true),
             b"previous_response_id" => (Role::Stored("previous_response_id"), false),
             b"conversation" => (Role::Stored("conversation"), false),
             b"metadata" | b"stream_options" => (Role::Opaque, false),
-            other => (role_of(other), structured),
+            other => (
+                Some(role_of(other)).filter(|role| matches!(role, Role::Stored(_))).unwrap_or(Role::Opaque),
+                structured,
+            ),
         };
         let weight = self.value(scanner, role)?;
         Ok(if in_prompt { weight } else { TextWeight::default() })
@@ -80,7 +86,8 @@ impl Survey {
                     _ => {}
                 }
                 if role == Role::Sealed || role == Role::Media && is_base64(text) {
-                    return Ok(TextWeight::of_tokens((text.len() / BASE64_BYTES_PER_TOKEN) as u64));
+                    self.media += TextWeight::of_tokens((text.len() / BASE64_BYTES_PER_TOKEN) as u64);
+                    return Ok(TextWeight::default());
                 }
                 Ok(scanner.weight_since(mark))
             }
@@ -98,8 +105,10 @@ impl Survey {
 
     fn object(&mut self, scanner: &mut Scanner<'_>, role: Role) -> Result<TextWeight, JsonError> {
         let mut weight = TextWeight::of_tokens(2);
-        let first_ref = self.refs.len();
+        let (first_ref, media_before) = (self.refs.len(), self.media);
         let (mut image, mut reference, mut reasoning, mut sealed, mut whole) = (false, false, false, false, false);
+        // An item with neither a type nor a role is a reference, whatever else it has.
+        let mut described = false;
         scanner.object(|scanner, key| {
             let key = folded(key);
             let is_string = scanner.peek() == Some(b'"');
@@ -108,25 +117,31 @@ impl Survey {
                     let kind = folded(scanner.string()?);
                     image |= matches!(&*kind, b"image_url" | b"input_image" | b"image");
                     reference |= &*kind == b"item_reference";
+                    described = true;
                     reasoning |= matches!(&*kind, b"reasoning" | b"compaction");
                 }
                 (b"id", Role::Stored(_)) => weight += self.value(scanner, role)?,
                 (b"id", Role::Items) => weight += self.value(scanner, Role::Stored("input[].id"))?,
                 (key, _) => {
-                    sealed |= key == b"encrypted_content" && is_string;
-                    whole |= scanner.peek() != Some(b'n') && !matches!(key, b"type" | b"status");
+                    let start = scanner.mark().at;
                     weight += self.value(scanner, role_of(key))?;
+                    let filled = scanner.position() - start > "null".len();
+                    sealed |= key == b"encrypted_content" && is_string && filled;
+                    whole |= filled && !matches!(key, b"type" | b"status");
+                    described |= matches!(key, b"role" | b"call_id");
                 }
             }
             Ok::<_, JsonError>(())
         })?;
         // An item that brings its own content is not looked up.
-        if role == Role::Items && whole && !reference && (sealed || !reasoning) {
+        if role == Role::Items && described && whole && !reference && (sealed || !reasoning) {
             let own = self.refs.split_off(first_ref);
             self.refs.extend(own.into_iter().filter(|found| found.field != "input[].id"));
         }
-        self.has_images |= image;
-        Ok(if image { IMAGE } else { weight })
+        if image {
+            (self.has_images, self.media) = (true, media_before + IMAGE);
+        }
+        Ok(weight)
     }
 
     fn note(&mut self, id: &[u8], field: &'static str, kind: RefKind) {

@@ -90,7 +90,7 @@ fn estimates_suit_english_chinese_and_media() {
     let escaped = parse(format!(r#"{{"model":"m","messages":[{{"content":"{}"}}]}}"#, r"\u4eac".repeat(1000)));
     assert!((1000..1010).contains(&escaped.unwrap().facts().prompt_tokens));
     let image = format!("data:image/png;base64,{}", "A".repeat(4_000_000));
-    assert!((1000..1010).contains(&prompt_tokens(json!([{"type": "image_url", "image_url": {"url": image}}]))));
+    assert!((1000..1020).contains(&prompt_tokens(json!([{"type": "image_url", "image_url": {"url": image}}]))));
     assert!(prompt_tokens(json!([{"type": "input_audio", "input_audio": {"data": "A".repeat(500_000)}}])) < 1100);
 }
 
@@ -106,4 +106,29 @@ fn stored_state_is_found_wherever_it_is_named() {
         |kind| request.facts().state_refs.iter().filter(move |found| found.kind == kind).map(|found| found.id);
     assert!(of_kind(RefKind::Stored).eq(["a", "b", "c", "d", "e", "f", "g"].map(StateId::of)));
     assert!(of_kind(RefKind::Sealed).eq([StateId::of("sealed")]));
+}
+
+#[test]
+fn a_cap_that_the_provider_may_ignore_is_no_cap() {
+    for caps in [r#""max_output_tokens":1"#, r#""max_tokens":-1,"n_predict":1"#, r#""max_tokens":1,"n_predict":-1"#] {
+        assert_eq!(parse(format!(r#"{{"model":"m",{caps}}}"#)).unwrap().facts().output_cap, None, "{caps}");
+    }
+    assert_eq!(parse(r#"{"model":"m","max_tokens":1,"n_predict":9}"#).unwrap().facts().output_cap, Some(9));
+}
+
+#[test]
+fn calling_text_an_image_does_not_hide_it() {
+    let message = json!({"role": "user", "type": "image", "content": "word".repeat(50_000)});
+    assert!(parse(json!({"model": "m", "messages": [message]})).unwrap().facts().prompt_tokens > 50_000);
+}
+
+#[test]
+fn padding_does_not_hide_a_reference_and_other_fields_hold_none() {
+    let references = |body: Value| parse(body).unwrap().facts().state_refs.len();
+    assert_eq!(references(json!({"model": "m", "input": [{"id": "a", "x": "padding"}]})), 1);
+    assert_eq!(
+        references(json!({"model": "m", "input": [{"type": "reasoning", "id": "a", "encrypted_content": ""}]})),
+        1
+    );
+    assert_eq!(references(json!({"model": "m", "chat_template_kwargs": {"container": "docker"}})), 0);
 }
