@@ -26,6 +26,7 @@ pub fn metrics(pipeline: &Pipeline) -> Reply {
     static SCRAPING: Mutex<()> = Mutex::new(());
     let _only = SCRAPING.lock();
     report_health(pipeline);
+    pipeline.services.queue.report(pipeline.snapshot.providers().iter().flat_map(|provider| &provider.limiter));
     pipeline.services.cache.report();
     let rendered = pipeline.services.telemetry.metrics.render();
     let rendered = rendered

@@ -8,6 +8,7 @@ mod load;
 mod price;
 mod priority;
 mod provider;
+mod queue;
 mod route;
 mod secret;
 mod tenant;
@@ -29,6 +30,7 @@ pub use load::read_text;
 pub use price::{PriceConfig, PriceListConfig};
 pub use priority::Priority;
 pub use provider::{Ejection, HttpVersion, ProviderConfig, ProviderUrl};
+pub use queue::{Concurrency, EndUserLimits, QueueConfig, Reserve};
 pub use route::{Balance, RouteConfig, TargetConfig, Timeouts, When};
 pub use secret::Secret;
 use serde::{Deserialize, Deserializer};
@@ -67,6 +69,7 @@ pub struct Config {
     pub prices: BTreeMap<String, Located<PriceConfig>>,
     pub price_list: Option<PriceListConfig>,
     pub ledger: Switch<LedgerConfig>,
+    pub queue: QueueConfig,
     pub jwt: List<JwtConfig>,
     /// Other files that hold parts of this one. They are merged in before anything else is read.
     pub include: List<String>,
@@ -96,6 +99,7 @@ impl Default for Config {
             prices: BTreeMap::new(),
             price_list: None,
             ledger: Switch::default(),
+            queue: QueueConfig::default(),
             jwt: List::default(),
             include: List::default(),
         }

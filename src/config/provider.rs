@@ -9,7 +9,8 @@ use serde::Deserialize;
 use url::Url;
 
 use super::{
-    Api, AwsCredentials, FilePath, Header, Interval, List, Located, Place, ProviderKind, RateLimits, Secret, Switch,
+    Api, AwsCredentials, Concurrency, FilePath, Header, Interval, List, Located, Place, ProviderKind, RateLimits,
+    Secret, Switch,
 };
 
 #[derive(Debug, Default, Deserialize)]
@@ -39,7 +40,7 @@ pub struct ProviderConfig {
     pub http: HttpVersion,
     /// Takes the place of `HTTPS_PROXY`.
     pub proxy: Option<Located<Secret>>,
-    pub concurrency: Option<NonZeroU32>,
+    pub concurrency: Option<Concurrency>,
     pub limits: RateLimits,
     pub ejection: Switch<Ejection>,
     #[serde(skip)]
@@ -60,7 +61,7 @@ impl ProviderConfig {
     }
 
     pub fn all_limits(&self) -> RateLimits {
-        RateLimits { concurrency: self.concurrency.or(self.limits.concurrency), ..self.limits }
+        RateLimits { concurrency: self.concurrency.map(|window| window.max).or(self.limits.concurrency), ..self.limits }
     }
 
     pub fn has_credential(&self) -> bool {

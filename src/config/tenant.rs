@@ -13,7 +13,8 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{
-    BudgetConfig, Downgrade, FilePath, Interval, List, Located, Place, Priority, Rate, RequestCap, Secret, Shape,
+    BudgetConfig, Downgrade, EndUserLimits, FilePath, Interval, List, Located, Place, Priority, Rate, RequestCap,
+    Secret, Shape,
 };
 
 #[derive(Debug, Default, Deserialize)]
@@ -30,7 +31,7 @@ pub struct TenantConfig {
     pub place: Place,
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct RateLimits {
     pub requests: Option<Rate>,
@@ -48,6 +49,7 @@ pub struct TenantLimitsConfig {
     pub concurrency: Option<NonZeroU32>,
     /// Further limits, each shared by the models that its glob matches.
     pub models: BTreeMap<String, RateLimits>,
+    pub end_users: Option<EndUserLimits>,
     pub max_wait: Interval,
     /// When false, what would be refused is only logged.
     pub enforce: bool,
@@ -67,6 +69,7 @@ impl Default for TenantLimitsConfig {
             burst: None,
             concurrency: None,
             models: BTreeMap::new(),
+            end_users: None,
             max_wait: Interval::seconds(3),
             enforce: true,
             assumed_output: 1024,

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use super::line::Shortfall;
+use super::refusal::SLOT_RETRY;
 use crate::config::Rate;
 
 /// Amounts are in tokens times the period's nanoseconds, so refilling is exact.
@@ -41,6 +43,18 @@ impl Bucket {
             self.reserved += amount;
         }
         fits
+    }
+
+    /// Whether `tokens` could be reserved now, and if not, when.
+    pub fn check(&mut self, tokens: u64, now: Instant) -> Result<(), Shortfall> {
+        self.refill(now);
+        if self.level >= self.scaled(tokens).min(self.capacity) {
+            return Ok(());
+        }
+        // Open reservations are mostly refunded within seconds, so the full wait would turn clients away for too long.
+        let least_wait = self.least_wait_for(tokens);
+        let wait = self.wait_for(tokens).min(least_wait.max(SLOT_RETRY));
+        Err(Shortfall { wait, least_wait, remaining: self.remaining(), reset: self.wait_for(u64::MAX) })
     }
 
     /// Replaces a reservation by what was really used.

@@ -1,8 +1,8 @@
-//! The limits of one owner (a tenant, a tenant's models, or a provider), and the holds that calls take on them.
+//! The limits of one owner within a tenant: the tenant itself, some of its models, or one of its end users.
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::{Duration, Instant};
 
@@ -10,6 +10,7 @@ use governor::clock::Clock;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use parking_lot::Mutex;
 
+use super::Hold;
 use super::bucket::Bucket;
 use super::line::{Line, Shortfall};
 use super::refusal::{Cause, Refusal, SLOT_RETRY};
@@ -37,6 +38,7 @@ pub struct Claim {
 }
 
 pub struct Limiter {
+    limits: RateLimits,
     owner: Arc<str>,
     slots: Option<Slots>,
     requests: Option<Requests>,
@@ -63,16 +65,16 @@ struct Tokens {
 }
 
 /// What one call has taken. On drop the slot is freed, and the reservation is replaced by what was spent.
-pub struct Hold {
+pub(super) struct Taken {
     limiter: Arc<Limiter>,
     slot: bool,
     reserved: Option<u64>,
-    spent: AtomicU64,
+    pub spent: AtomicU64,
 }
 
 impl Limiter {
     /// `None` when there is nothing to limit. `owner` names it in refusals, as in "the tenant `shop`".
-    pub fn new(owner: String, limits: RateLimits) -> Option<Arc<Self>> {
+    pub fn new(owner: impl Into<Arc<str>>, limits: RateLimits) -> Option<Arc<Self>> {
         let slots = limits.concurrency.map(|limit| Slots {
             limit: limit.get(),
             taken: AtomicU32::new(0),
@@ -85,7 +87,7 @@ impl Limiter {
             line: Line::default(),
         });
         (slots.is_some() || requests.is_some() || tokens.is_some())
-            .then(|| Arc::new(Self { owner: owner.into(), slots, requests, tokens }))
+            .then(|| Arc::new(Self { limits, owner: owner.into(), slots, requests, tokens }))
     }
 
     /// All or nothing. The request comes last, since it alone cannot be given back.
@@ -96,7 +98,7 @@ impl Limiter {
         {
             return Err(refuse(Cause::NeverFits { rate: *rate, prompt: need.prompt }));
         }
-        let mut hold = Hold { limiter: self.clone(), slot: false, reserved: None, spent: AtomicU64::new(0) };
+        let mut hold = Taken { limiter: self.clone(), slot: false, reserved: None, spent: AtomicU64::new(0) };
         if let Some(slots) = self.slots.as_ref().filter(|_| claim.call) {
             slots
                 .line
@@ -115,7 +117,18 @@ impl Limiter {
             let taken = requests.line.take(patience, || requests.try_take()).await;
             taken.map_err(|short| refuse(Cause::Requests { rate: requests.rate, short }))?;
         }
-        Ok(hold)
+        Ok(Hold::of_tenant(hold))
+    }
+
+    /// Takes over the slots and buckets of the configuration before this one, if its limits are the same.
+    pub fn inherit(self: &mut Arc<Self>, previous: &Arc<Self>) {
+        if (&self.owner, self.limits) == (&previous.owner, previous.limits) {
+            *self = previous.clone();
+        }
+    }
+
+    pub(super) fn has_all_tokens(&self, now: Instant) -> bool {
+        self.tokens.as_ref().is_none_or(|tokens| tokens.bucket.lock().check(u64::MAX, now).is_ok())
     }
 }
 
@@ -153,24 +166,12 @@ impl Requests {
 
 impl Tokens {
     fn try_take(&self, tokens: u64) -> Result<(), Shortfall> {
-        let mut bucket = self.bucket.lock();
-        if bucket.reserve(tokens, Instant::now()) {
-            return Ok(());
-        }
-        // Open reservations are mostly refunded within seconds, so the full wait would turn clients away for too long.
-        let least_wait = bucket.least_wait_for(tokens);
-        let wait = bucket.wait_for(tokens).min(least_wait.max(SLOT_RETRY));
-        Err(Shortfall { wait, least_wait, remaining: bucket.remaining(), reset: bucket.wait_for(u64::MAX) })
+        let (now, mut bucket) = (Instant::now(), self.bucket.lock());
+        if bucket.reserve(tokens, now) { Ok(()) } else { bucket.check(tokens, now) }
     }
 }
 
-impl Hold {
-    pub fn spend(&self, tokens: u64) {
-        self.spent.fetch_add(tokens, Relaxed);
-    }
-}
-
-impl Drop for Hold {
+impl Drop for Taken {
     fn drop(&mut self) {
         if let Some((tokens, reserved)) = self.limiter.tokens.as_ref().zip(self.reserved) {
             tokens.bucket.lock().settle(reserved, *self.spent.get_mut(), Instant::now());

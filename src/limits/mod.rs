@@ -1,16 +1,23 @@
 //! Limits on requests, tokens and concurrency.
 
 mod bucket;
+mod end_user;
+mod hold;
 mod limiter;
 mod line;
 mod price;
 mod price_book;
 mod price_list;
+mod provider;
+mod queue;
 mod refusal;
 mod tenant;
 
-pub use limiter::{Claim, Hold, Limiter, Need};
+pub use hold::Hold;
+pub use limiter::{Claim, Limiter, Need};
 pub use price::Price;
 pub use price_book::PriceBook;
+pub use provider::{ProviderLimiter, Signal, Ticket};
+pub use queue::{Queue, Restriction};
 pub use refusal::Refusal;
 pub use tenant::{Admitted, Allowance, TenantLimits};

@@ -13,11 +13,48 @@ use crate::wire::ApiError;
 pub struct Refusal(Box<(Arc<str>, Cause)>);
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Cause {
-    Concurrency { limit: u32 },
-    Requests { rate: Rate, short: Shortfall },
-    Tokens { rate: Rate, needed: u64, short: Shortfall },
-    NeverFits { rate: Rate, prompt: u64 },
+pub enum Cause {
+    Concurrency {
+        limit: u32,
+    },
+    Requests {
+        rate: Rate,
+        short: Shortfall,
+    },
+    Tokens {
+        rate: Rate,
+        needed: u64,
+        short: Shortfall,
+    },
+    NeverFits {
+        rate: Rate,
+        prompt: u64,
+    },
+    /// There is room, but it is a waiting call's turn.
+    Busy,
+    WaitedTooLong {
+        waited: Duration,
+    },
+    Shed,
+}
+
+impl Cause {
+    /// There can be no room before this.
+    pub(super) fn least_wait(&self) -> Duration {
+        match self {
+            Self::Requests { short, .. } | Self::Tokens { short, .. } => short.least_wait,
+            Self::NeverFits { .. } => Duration::MAX,
+            _ => Duration::ZERO,
+        }
+    }
+
+    /// When time alone may have made room.
+    pub(super) fn refill(&self) -> Option<Duration> {
+        match self {
+            Self::Requests { short, .. } | Self::Tokens { short, .. } => Some(short.wait),
+            _ => None,
+        }
+    }
 }
 
 /// Nobody knows when a slot will be free.
@@ -25,7 +62,7 @@ pub(super) const SLOT_RETRY: Duration = Duration::from_secs(1);
 
 impl Refusal {
     /// `owner` says whose limit it is, as in "the tenant `shop`".
-    pub(super) fn new(owner: &Arc<str>, cause: Cause) -> Self {
+    pub fn new(owner: &Arc<str>, cause: Cause) -> Self {
         Self(Box::new((owner.clone(), cause)))
     }
 
@@ -36,6 +73,9 @@ impl Refusal {
             Cause::Requests { .. } => "rate_limit_exceeded",
             Cause::Tokens { .. } => "token_limit_exceeded",
             Cause::NeverFits { .. } => "prompt_exceeds_limit",
+            Cause::Busy => "provider_busy",
+            Cause::WaitedTooLong { .. } => "queue_timeout",
+            Cause::Shed => "queue_full",
         }
     }
 }
@@ -68,6 +108,16 @@ impl From<Refusal> for ApiError {
                     .header("x-ratelimit-limit-tokens", rate.amount.get())
                     .header("x-ratelimit-remaining-tokens", short.remaining)
                     .header("x-ratelimit-reset-tokens", reset_text(short.reset))
+            }
+            Cause::Busy => {
+                too_many(format!("Other calls are waiting for {owner}, and this one may not wait."), SLOT_RETRY)
+            }
+            Cause::WaitedTooLong { waited } => too_many(
+                format!("This call waited {} for {owner}, and its turn did not come.", reset_text(waited)),
+                SLOT_RETRY,
+            ),
+            Cause::Shed => {
+                too_many(format!("The queue for {owner} has no place for a call of this priority."), SLOT_RETRY)
             }
             Cause::NeverFits { rate, prompt } => {
                 let message = format!(

@@ -11,7 +11,7 @@ use super::fit::Fit;
 use super::flight::{Crash, Flight};
 use super::{PROVIDER_HEADER, Pipeline, Routed, verdict};
 use crate::call::{Answer, Call};
-use crate::limits::{Allowance, Claim, Need, Refusal};
+use crate::limits::{Allowance, Hold, Need, Refusal};
 use crate::routing::{Candidate, Next, Plan, Route};
 use crate::telemetry::Outcome;
 use crate::wire::ApiError;
@@ -37,7 +37,7 @@ pub async fn run<'a>(pipeline: &'a Pipeline, call: &'a Call, routed: Routed<'a>)
     }
     let (limits, facts) = (&pipeline.snapshot.tenant(&call.caller).limits, call.request.facts());
     let mut patience = call.patience;
-    let allowance = Arc::new(limits.reserve(&facts.model, need, &mut patience, &call.journal).await?);
+    let allowance = Arc::new(limits.reserve(call, need, &mut patience).await?);
 
     // An SDK that is already retrying gets failover, but no repeats on top of its own.
     let sdk_is_retrying = call.headers.get("x-stainless-retry-count").is_some_and(|count| count != "0");
@@ -62,16 +62,11 @@ impl<'a> Failover<'a> {
         loop {
             let flight = match self.plan.next_step()? {
                 Next::Fresh(candidate) => self.board_now(candidate, self.allowance.clone()).await,
-                Next::Crowded(candidate) => {
-                    let mut patience = self.patience;
-                    let flight = self.board(candidate, self.allowance.clone(), &mut patience).await;
-                    self.patience = patience;
-                    flight
-                }
+                Next::Crowded(candidate) => Box::pin(self.board_in_turn(candidate)).await,
                 Next::Repeat(_, due) if self.call.deadline.is_some_and(|deadline| deadline.into_std() <= due) => None,
                 Next::Repeat(candidate, due) => {
                     Box::pin(tokio::time::sleep_until(due.into())).await;
-                    self.board(candidate, self.allowance.clone(), &mut Duration::default()).await
+                    self.board(candidate, self.allowance.clone(), None).await
                 }
             };
             if flight.is_some() {
@@ -85,7 +80,7 @@ impl<'a> Failover<'a> {
         if !self.fit.accepts(candidate) {
             return None;
         }
-        let flight = self.board(candidate, allowance, &mut Duration::default()).await;
+        let flight = self.board(candidate, allowance, None).await;
         match flight {
             Some(_) => candidate.target.health.retry_budget.earn(),
             None => self.plan.no_room(candidate),
@@ -93,18 +88,24 @@ impl<'a> Failover<'a> {
         flight
     }
 
-    /// Takes the provider's slot, request and tokens.
+    /// Waits in the queue, and boards whichever crowded candidate has room first.
+    async fn board_in_turn(&mut self, first: Candidate<'a>) -> Option<Flight<'a>> {
+        let turn =
+            self.pipeline.wait_for_room((self.call, self.need), (first, &mut self.plan), &mut self.patience).await;
+        let (candidate, room) = turn.map_err(|refusal| self.last_refusal = Some(refusal)).ok()?;
+        self.board(candidate, self.allowance.clone(), room).await
+    }
+
+    /// Takes the provider's slot, request and tokens, unless the queue has `granted` them.
     async fn board(
         &mut self,
         candidate: Candidate<'a>,
         allowance: Arc<Allowance>,
-        patience: &mut Duration,
+        granted: Option<Hold>,
     ) -> Option<Flight<'a>> {
-        let mut room = None;
-        if let Some(limiter) = &self.pipeline.snapshot.provider(candidate.target.provider).limiter {
-            let taken = Box::pin(limiter.acquire(Claim { call: true, tokens: Some(self.need) }, patience)).await;
-            room = Some(taken.map_err(|refusal| self.last_refusal = Some(refusal)).ok()?);
-        }
+        let room =
+            granted.map_or_else(|| self.pipeline.room_now(self.call, self.need, candidate), |room| Ok(Some(room)));
+        let room = room.map_err(|refusal| self.last_refusal = Some(refusal)).ok()?;
         let translated = self.fit.take(candidate);
         Some(Flight {
             pipeline: self.pipeline,
@@ -139,9 +140,8 @@ impl<'a> Failover<'a> {
     }
 
     async fn hedge(&mut self) -> Option<Flight<'a>> {
-        let Call { caller, request, journal, .. } = self.call;
-        let limits = &self.pipeline.snapshot.tenant(caller).limits;
-        let allowance = Arc::new(limits.reserve_again(&request.facts().model, self.need, journal).await.ok()?);
+        let limits = &self.pipeline.snapshot.tenant(&self.call.caller).limits;
+        let allowance = Arc::new(limits.reserve_again(self.call, self.need).await.ok()?);
         loop {
             let candidate = self.plan.next_fresh()?;
             if let Some(flight) = self.board_now(candidate, allowance.clone()).await {

@@ -7,9 +7,9 @@ use tokio::time::{Instant, timeout_at};
 use super::bill::Bill;
 use super::live::Live;
 use super::verdict::{self, Verdict};
-use super::{PROVIDER_HEADER, Pipeline, route};
+use super::{PROVIDER_HEADER, Pipeline, admit, route};
 use crate::call::{Answer, Body, Call, Origin};
-use crate::limits::{Allowance, Hold};
+use crate::limits::{Allowance, Hold, Signal};
 use crate::routing::{Candidate, Route, Setback};
 use crate::telemetry::AttemptResult;
 use crate::upstream::{Attempt, Failure, Progress, Provider, Reply, ReplyBody};
@@ -101,6 +101,12 @@ impl<'a> Flight<'a> {
     fn land(&self, reply: Reply, mut bill: Bill, provider: &Provider, deadline: Instant) -> Answer {
         let Reply { status, mut headers, body } = reply;
         bill.produced = true;
+        if let Some(room) = &mut bill.room {
+            room.report(match body {
+                ReplyBody::Whole(_) => Signal::Whole(bill.progress.reading.usage.map_or(0, |usage| usage.output)),
+                ReplyBody::Stream(..) => Signal::FirstToken,
+            });
+        }
         bill.record_ids();
         // A hedge that began later may have lost.
         self.note_provider(&provider.name);
@@ -123,6 +129,9 @@ impl<'a> Flight<'a> {
     fn crash(&self, failure: Failure, mut bill: Bill, provider: &'a Provider) -> Box<Crash<'a>> {
         let verdict = verdict::judge(&failure, self.pipeline.snapshot.mode, self.candidate.target.model.is_some());
         bill.result = verdict.result;
+        if let Some((room, signal)) = bill.room.as_mut().zip(admit::strain(verdict.result)) {
+            room.report(signal);
+        }
         self.call.journal.entry().reason = Some(failure.to_string().into());
         let (health, model, now) = (self.candidate.health(), self.model(), std::time::Instant::now());
         if verdict.unhealthy && health.failed(model, failure.wait_hint(), now) {

@@ -1,5 +1,6 @@
 //! The request's path.
 
+mod admit;
 mod bill;
 mod cached;
 mod failover;
@@ -21,6 +22,7 @@ pub use route::Routed;
 
 use crate::cache::Cache;
 use crate::call::{Answer, Call, Gateway, MemoryBudget};
+use crate::limits::Queue;
 use crate::routing::Route;
 use crate::snapshot::Snapshot;
 use crate::telemetry::Telemetry;
@@ -34,6 +36,7 @@ pub struct Services {
     pub telemetry: Arc<Telemetry>,
     pub ownership: Ownership,
     pub cache: Arc<Cache>,
+    pub queue: Arc<Queue>,
     pub keys: Arc<KeyStore>,
     pub body_memory: Arc<MemoryBudget>,
 }

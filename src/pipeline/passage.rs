@@ -9,7 +9,7 @@ use http::{HeaderName, HeaderValue, StatusCode};
 use super::{Pipeline, route, verdict};
 use crate::call::Caller;
 use crate::config::Mode;
-use crate::limits::{Claim, Hold};
+use crate::limits::{Hold, Ticket};
 use crate::routing::{Asker, Route};
 use crate::telemetry::Journal;
 use crate::tenant::Issuer;
@@ -88,7 +88,8 @@ impl Pipeline {
                 continue;
             }
             if let Some(limiter) = &compiled.limiter {
-                match limiter.acquire(Claim { call: true, tokens: None }, &mut Default::default()).await {
+                let priority = self.snapshot.tenant(caller).priority;
+                match limiter.try_acquire(&Ticket { tenant: caller.tenant_name.clone(), priority, need: None }) {
                     Ok(hold) => room = Some(hold),
                     Err(refusal) => {
                         last_error = refusal.into();

@@ -79,6 +79,11 @@ impl<'r> Plan<'r> {
         self.crowded.push(candidate);
     }
 
+    /// The other candidates that had no room, so that one wait can cover them all.
+    pub fn take_crowded(&mut self) -> Vec<Candidate<'r>> {
+        std::mem::take(&mut self.crowded)
+    }
+
     pub fn failed(&mut self, candidate: Candidate<'r>, setback: Setback, now: Instant) {
         match setback {
             Setback::Passing { hint } if hint.is_none_or(|hint| hint <= MAX_REPEAT_WAIT) => {

@@ -21,7 +21,7 @@ use super::stream::Relay;
 use super::{body, passthrough};
 use crate::call::{Answer, Body, Call, Caller, Gateway};
 use crate::config::Mode;
-use crate::limits::Admitted;
+use crate::limits::{Admitted, Hold};
 use crate::pipeline::Pipeline;
 use crate::snapshot::BrowserPolicy;
 use crate::telemetry::Journal;
@@ -133,14 +133,14 @@ async fn serve(client: &mut Client<'_>, pipeline: &Arc<Pipeline>, endpoint: Opti
         return Ok(Box::pin(client.reply(answer)).await?);
     }
 
-    let caller = snapshot.keyring.identify(&request.headers, &pipeline.services.keys).await?;
+    let mut caller = snapshot.keyring.identify(&request.headers, &pipeline.services.keys).await?;
     let is_post = request.method == Method::POST;
     {
         let mut entry = client.journal.entry();
         (entry.tenant, entry.key) = (caller.tenant_name.clone(), caller.key_name.clone());
     }
     let Admitted { slot, patience } =
-        snapshot.tenant(&caller).limits.enter(&client.journal).await.map_err(ApiError::from)?;
+        snapshot.tenant(&caller).limits.enter(&mut caller, &request.headers, &client.journal).await?;
     client.slot = slot;
 
     match endpoint {
@@ -159,7 +159,7 @@ fn is_private(method: &Method, path: &str) -> bool {
 async fn serve_call(
     client: &mut Client<'_>,
     pipeline: &Arc<Pipeline>,
-    caller: Arc<Caller>,
+    mut caller: Arc<Caller>,
     endpoint: Endpoint,
     patience: Duration,
 ) -> Result<(), Stop> {
@@ -173,6 +173,11 @@ async fn serve_call(
         {
             let mut entry = journal.entry();
             (entry.model, entry.stream) = (Some(request.facts().model.clone()), stream);
+        }
+        let limits = &pipeline.snapshot.tenant(&caller).limits;
+        if limits.lacks_end_user(&caller) {
+            let slot = Box::pin(limits.enter_by_body(&mut caller, &request, &journal)).await?;
+            client.slot = Hold::join(client.slot.take(), slot);
         }
         let gateway = pipeline.clone();
         let priority = asked_priority(pipeline.snapshot.tenant(&caller).priority, &headers)?;

@@ -22,6 +22,7 @@ use crate::admin::Admin;
 use crate::cache::Cache;
 use crate::call::MemoryBudget;
 use crate::config::{Config, ConfigError, Mode};
+use crate::limits::Queue;
 use crate::pipeline::{Pipeline, Services};
 use crate::snapshot::Snapshot;
 use crate::telemetry::{AccessLog, Metrics, Telemetry};
@@ -87,6 +88,7 @@ impl Server {
         }
         let services = Arc::new(Services {
             cache: Cache::new(config.cache, &telemetry)?,
+            queue: Queue::new(config.queue.size, &telemetry.metrics)?,
             telemetry,
             ownership: Ownership::default(),
             keys,

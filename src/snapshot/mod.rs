@@ -9,7 +9,7 @@ pub use cors::BrowserPolicy;
 use crate::cache;
 use crate::call::Caller;
 use crate::config::{Config, ConfigError, Mode, Priority, TenantConfig};
-use crate::limits::{Limiter, PriceBook, TenantLimits};
+use crate::limits::{PriceBook, ProviderLimiter, TenantLimits};
 use crate::routing::{ProviderHealth, ProviderId, Route, RouteTable};
 use crate::tenant::{Access, Keyring};
 use crate::upstream;
@@ -32,7 +32,7 @@ pub struct Snapshot {
 pub struct Provider {
     pub upstream: Arc<upstream::Provider>,
     pub health: Arc<ProviderHealth>,
-    pub limiter: Option<Arc<Limiter>>,
+    pub limiter: Option<Arc<ProviderLimiter>>,
 }
 
 /// What each stage holds for one tenant.
@@ -102,7 +102,7 @@ fn compile_providers(config: &Config, mode: Mode) -> Result<Vec<Provider>, Confi
         providers.push(Provider {
             upstream: Arc::new(upstream::Provider::new(name, provider, config, mode)?),
             health: Arc::new(ProviderHealth::new(provider.url.len(), provider.ejection.0)),
-            limiter: Limiter::new(format!("the provider `{name}`"), provider.all_limits()),
+            limiter: ProviderLimiter::new(name, provider, config),
         });
     }
     Ok(providers)

@@ -43,6 +43,8 @@ impl Outcome {
 pub struct Entry {
     pub tenant: Option<Arc<str>>,
     pub key: Option<Arc<str>>,
+    /// Only where the tenant limits its end users.
+    pub end_user: Option<Arc<str>>,
     pub route: Option<Arc<str>>,
     pub provider: Option<Arc<str>>,
     /// The name that the provider was asked for; until then, the client's.
@@ -64,6 +66,8 @@ pub struct Entry {
     pub cache: Option<&'static str>,
     /// One for each answer that came from the cache or from another request's call. None of it is in `usage`.
     pub saved: Vec<Saving>,
+    /// The time spent waiting for a provider.
+    pub queued: Option<Duration>,
     pub first_token: Option<Duration>,
     pub duration: Option<Duration>,
 }
@@ -145,6 +149,8 @@ struct Line<'a> {
     request_id: &'a str,
     tenant: Option<&'a str>,
     key: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    end_user: Option<&'a str>,
     route: Option<&'a str>,
     provider: Option<&'a str>,
     model: Option<&'a str>,
@@ -161,6 +167,8 @@ struct Line<'a> {
     usage_estimated: bool,
     cost_usd: Option<Usd>,
     cache: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    queue_ms: Option<f64>,
     first_token_ms: Option<f64>,
     duration_ms: f64,
 }
@@ -176,6 +184,7 @@ impl<'a> Line<'a> {
             request_id: id.to_str().unwrap_or_default(),
             tenant: entry.tenant.as_deref(),
             key: entry.key.as_deref(),
+            end_user: entry.end_user.as_deref(),
             route: entry.route.as_deref(),
             provider: entry.provider.as_deref(),
             model: entry.model.as_deref(),
@@ -190,6 +199,7 @@ impl<'a> Line<'a> {
             usage_estimated: entry.usage_estimated,
             cost_usd: entry.cost,
             cache: entry.cache,
+            queue_ms: entry.queued.map(millis),
             first_token_ms: entry.first_token.map(millis),
             duration_ms: millis(duration),
         }

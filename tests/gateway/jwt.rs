@@ -264,3 +264,14 @@ async fn settings_that_would_trust_too_much_are_refused() {
         assert_contains(&checked.output, words);
     }
 }
+
+#[tokio::test]
+async fn a_tokens_subject_is_its_end_user_whatever_the_client_says() {
+    let signer = Signer::new("a", "ES256");
+    let (main, issuer) = (sound_provider().await, Issuer::with(&[&signer]).await);
+    let gateway = issuer.setup(&main, "").tenant("limits: { end_users: { requests: 1/day } }").start().await;
+    assert_eq!(status(&gateway, &signer.sound_token()).await, 200);
+    let renamed = gateway.chat().key(&signer.sound_token()).header("x-tokenweir-user", "bo");
+    renamed.with(json!({"user": "bo"})).send().await.assert_error(429);
+    assert_eq!(status(&gateway, &signer.token(json!({"sub": "bo"}))).await, 200);
+}
