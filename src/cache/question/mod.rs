@@ -56,11 +56,6 @@ impl Question {
     pub fn same_as(&self, other: &Self) -> bool {
         self.key == other.key && term::agree(&self.marks, &other.marks, self.typing.excuses_case(other.typing))
     }
-
-    /// The bytes held outside the value itself, for the cache's memory cap.
-    pub fn heap_size(&self) -> usize {
-        self.key.len() + size_of_val(&*self.marks)
-    }
 }
 
 fn canonical(terms: Vec<Term>) -> Vec<Term> {

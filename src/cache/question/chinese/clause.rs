@@ -162,7 +162,8 @@ fn front_where(clause: &str) -> Option<String> {
 /// 发烧了怎么办 → 发烧怎么办, 哪个比较好 → 哪个好, 是怎么来的 → 怎么来的
 fn without_filler(clause: &str) -> Option<String> {
     if let Some(trouble) = clause.strip_suffix("了怎么办") {
-        return (!trouble.ends_with(['不', '得', '没'])).then(|| format!("{trouble}怎么办"));
+        // After a negation, 了 says that it used to be otherwise.
+        return (!trouble.ends_with(['不', '得']) && !trouble.contains('没')).then(|| format!("{trouble}怎么办"));
     }
     if let Some(choice) = clause.strip_suffix("比较好").filter(|choice| asks(choice) && !choice.ends_with("怎么"))
     {

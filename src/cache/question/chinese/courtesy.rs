@@ -16,7 +16,11 @@ pub fn strip_opening(text: &str) -> &str {
         !["的", "和", "与", "用", "是什么", "这个词", "一词", "怎么说"].iter().any(|word| rest.starts_with(word))
     });
     let text = without(text, CANVASSING.prefix_of(text), |rest| QUESTION_WORDS.occur_in(rest));
-    without(text, ENTREATIES.prefix_of(text), |rest| REQUEST_VERBS.prefix_of(rest).is_some())
+    without(text, ENTREATIES.prefix_of(text), |rest| {
+        // An order is no yes-or-no question, so there the 请 belongs to a name.
+        let asks_whether = rest.ends_with('吗') && !rest.contains(',') && TAGS.suffix_of(rest).is_none();
+        REQUEST_VERBS.prefix_of(rest).is_some() && !asks_whether
+    })
 }
 
 fn without<'a>(text: &'a str, opening: Option<&str>, may_follow: impl Fn(&str) -> bool) -> &'a str {

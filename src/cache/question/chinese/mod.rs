@@ -118,5 +118,10 @@ fn mark(text: &str, others: &Others) -> Vec<Term> {
 
 fn is_optional_link(before: &str, after: &str) -> bool {
     let inside_clause = !before.is_empty() && !before.ends_with(',') && !after.is_empty() && !after.starts_with(',');
-    inside_clause && BEFORE_FIXED_LINK.suffix_of(before).is_none() && AFTER_FIXED_LINK.prefix_of(after).is_none()
+    // A name can begin with a possessive: 我的世界, 你的名字.
+    let after_pronoun = before.ends_with(['我', '你', '他', '她']);
+    inside_clause
+        && !after_pronoun
+        && BEFORE_FIXED_LINK.suffix_of(before).is_none()
+        && AFTER_FIXED_LINK.prefix_of(after).is_none()
 }

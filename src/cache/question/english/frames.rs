@@ -68,12 +68,19 @@ fn from_mut(terms: &mut [Term], at: usize) -> &mut [Term] {
     terms.get_mut(at..).unwrap_or_default()
 }
 
-/// "How do you reset your router" asks how anyone does. "How do you feel" does not.
+/// "How can you reset your router" asks how anyone can. "How do you use cookies" may ask about the habits of the one
+/// addressed, so "do" needs another sign: an object that is named, or is any one of its kind.
 fn unify_anyone(terms: &mut Vec<Term>) {
     let Some(length) = opening(terms, "how do|can|could|should you|we").or_else(|| opening(terms, "how to")) else {
         return;
     };
     if terms.len() < length + 2 || among_at(terms, length, &PERSONAL_VERBS) {
+        return;
+    }
+    let object = from(terms, length + 1);
+    let is_about_anyone =
+        opens(object, "a|an") || object.iter().any(|term| term.kind == Kind::Word && !term.is_plain_word());
+    if opens(terms, "how do") && (!is_about_anyone || object.iter().any(|term| term.is("your") || term.is("our"))) {
         return;
     }
     // In "how do we reach your office" there are two parties.
