@@ -1,5 +1,6 @@
 //! The admin listener: health, metrics and the admin API.
 
+mod cache;
 mod health;
 mod keys;
 
@@ -37,9 +38,10 @@ impl Admin {
         }
         match (session.req_header().method.as_str(), path.as_str()) {
             ("GET" | "HEAD", "/healthz") => Ok(text("ok\n")),
-            ("GET" | "HEAD", "/readyz") => health::readiness(*self.stopping.borrow()),
+            ("GET" | "HEAD", "/readyz") => cache::readiness(&pipeline).and(health::readiness(*self.stopping.borrow())),
             ("GET", "/metrics") => health::metrics(&pipeline),
             (_, path) if keys::serves(path) => keys::serve(pipeline, session).await,
+            (_, path) if path.starts_with("/admin/cache/") => cache::serve(pipeline, session).await,
             _ => Err(ApiError::new(
                 StatusCode::NOT_FOUND,
                 "unknown_path",

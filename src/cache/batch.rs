@@ -45,7 +45,7 @@ impl Lookup<'_> {
         let Some(oldest) = oldest else { return self.fetch(call, &inputs).await };
         let origin = &oldest.entry.origin;
         for slot in &mut found {
-            slot.take_if(|stored| stored.entry.origin.model != origin.model || !self.tag(&stored.entry));
+            slot.take_if(|stored| stored.entry.origin.model != origin.model || !self.tag(stored));
         }
         let mut saved = Usage::default();
         found.iter().flatten().for_each(|stored| saved += stored.entry.usage);

@@ -65,7 +65,7 @@ impl Intake {
             Content::Stream(_) => content.clone(),
         };
         let now = Timestamp::now();
-        let stored = Stored::new(Entry {
+        let entry = Entry {
             key,
             labels: self.labels.lock().clone(),
             endpoint: self.endpoint,
@@ -75,7 +75,8 @@ impl Intake {
             expires: now.checked_add(self.policy.ttl).ok()?,
             content,
             asked,
-        });
+        };
+        let stored = self.cache.matcher.shelve(entry, self.policy.semantic.as_ref());
         self.cache.store.put(&stored, self.epoch).then_some(stored)
     }
 }

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 
 use super::directives::{self, Directives};
-use super::entry::{Content, Entry, Form, Labels};
+use super::entry::{Asked, Content, Entry, Form, Labels};
 use super::flight::Boarding;
 use super::intake::{Intake, Wanted};
 use super::key::Key;
@@ -58,20 +58,37 @@ impl Cache {
         drop(prompt);
         let context = policy.context(&call, question, may_use);
         let key = question.map_or(context, |question| context.with(question));
-        if let Some(seed) = &call.cache.seed {
-            return lookup.plant(&call, key, seed);
-        }
-        if let Some(stored) = lookup.find(&[key]).await.pop().flatten()
+        if call.cache.seed.is_none()
+            && let Some(stored) = lookup.find(&[key]).await.pop().flatten()
             && let Some(answer) = lookup.serve(&call, &stored, Status::Hit)
         {
-            lookup.refresh_if_due(call, &stored);
+            lookup.look_after(call, &stored);
             return answer;
         }
-        Box::pin(lookup.miss(call, key, || Wanted::Answer(key, None))).await
+        let asked = policy.semantic.as_ref().and_then(|semantic| semantic.asked(context, question?));
+        Box::pin(lookup.after_exact_miss(call, key, asked)).await
     }
 }
 
 impl Lookup<'_> {
+    async fn after_exact_miss(&self, call: Call, key: Key, asked: Option<Asked>) -> Answer {
+        if let (Some(semantic), Some(asked)) = (&self.policy.semantic, &asked) {
+            let matcher = &self.cache.matcher;
+            if self.max_age.is_zero() || call.cache.seed.is_some() {
+                matcher.study(semantic, &asked.text, Some(&call)).await;
+            } else if let Some(stored) = matcher.find(semantic, asked, &call, |key| self.fresh(key)).await
+                && self.fresh(&stored.entry.key).is_some()
+                && let Some(answer) = self.serve(&call, &stored, Status::Semantic)
+            {
+                return answer;
+            }
+        }
+        match &call.cache.seed {
+            Some(seed) => self.plant(&call, key, asked, seed),
+            None => self.miss(call, key, || Wanted::Answer(key, asked.clone())).await,
+        }
+    }
+
     pub async fn bypass(&self, call: Call) -> Answer {
         if call.cache.seed.is_some() {
             return Status::Bypass.stamp(not_kept(&call, "a request like this one bypasses the cache"));
@@ -88,7 +105,7 @@ impl Lookup<'_> {
             let missing: Vec<_> =
                 keys.iter().zip(&found).filter(|(_, found)| found.is_none()).map(|(key, _)| *key).collect();
             for entry in peers.find(&missing).await {
-                store.put_here(&Stored::new(entry), self.epoch);
+                store.put_here(&self.cache.matcher.shelve(entry, self.policy.semantic.as_ref()), self.epoch);
             }
             found = keys.iter().map(|key| self.fresh(key)).collect();
         }
@@ -102,15 +119,15 @@ impl Lookup<'_> {
 
     pub fn serve(&self, call: &Call, stored: &Stored, status: Status) -> Option<Answer> {
         let entry = &stored.entry;
-        let body = entry.body(Form::of(&call.request)).filter(|_| self.tag(entry))?;
+        let body = entry.body(Form::of(&call.request)).filter(|_| self.tag(stored))?;
         Some(self.hit(call, entry, body, entry.usage, status))
     }
 
     /// Gives the entry this request's tags too, so that their purge reaches it. False if they do not fit.
-    pub fn tag(&self, entry: &Entry) -> bool {
+    pub fn tag(&self, Stored { entry, listing, .. }: &Stored) -> bool {
         entry.labels.has_all(&self.tags) || {
             let mut tagged = entry.clone();
-            tagged.labels.add(&self.tags) && self.cache.store.put(&Stored::new(tagged), self.epoch)
+            tagged.labels.add(&self.tags) && self.cache.store.put(&Stored::new(tagged, listing.clone()), self.epoch)
         }
     }
 
@@ -167,6 +184,14 @@ impl Lookup<'_> {
         }
     }
 
+    /// After an exact hit. An entry that came while the embedder was away gets its vector now.
+    fn look_after(&self, call: Call, stored: &Arc<Stored>) {
+        if let Some(semantic) = &self.policy.semantic {
+            self.cache.matcher.catch_up(semantic, stored, Some(&call));
+        }
+        self.refresh_if_due(call, stored);
+    }
+
     /// Fetches a hot entry again before it expires, as a request of its own that the same tenant pays for. Not where
     /// plugins review answers: none would see this one.
     fn refresh_if_due(&self, mut call: Call, stored: &Stored) {
@@ -193,10 +218,10 @@ impl Lookup<'_> {
     }
 
     /// Stores an answer that the operator supplied.
-    fn plant(&self, call: &Call, key: Key, body: &Bytes) -> Answer {
+    fn plant(&self, call: &Call, key: Key, asked: Option<Asked>, body: &Bytes) -> Answer {
         let origin = Origin { provider: "import".into(), model: call.request.facts().model.clone() };
         let intake = self.intake(call, Wanted::Answer(key, None));
-        if intake.put(key, None, &Content::Plain(body.clone()), &origin).is_none() {
+        if intake.put(key, asked, &Content::Plain(body.clone()), &origin).is_none() {
             return not_kept(call, "it is larger than `cache.max_entry`, or was purged meanwhile");
         }
         self.count(call, Status::Import);

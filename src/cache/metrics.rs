@@ -7,11 +7,12 @@ use crate::call::{Answer, Call, Origin};
 use crate::telemetry::{Journal, Metrics, Saving};
 use crate::wire::Usage;
 
-const STATUS_HEADER: HeaderName = HeaderName::from_static("x-tokenweir-cache");
+pub const STATUS_HEADER: HeaderName = HeaderName::from_static("x-tokenweir-cache");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
     Hit,
+    Semantic,
     Shared,
     Miss,
     Bypass,
@@ -25,6 +26,7 @@ impl Status {
     fn label(self) -> &'static str {
         match self {
             Self::Hit => "hit",
+            Self::Semantic => "semantic",
             Self::Shared => "shared",
             Self::Miss => "miss",
             Self::Bypass => "bypass",

@@ -1,7 +1,8 @@
 //! The response cache: exact, semantic and coalesced. It would rather miss than answer a different question.
 //!
 //! `lookup` is a request's way through it. `policy` says whether a request may be cached and makes its `key`; a miss
-//! boards a `flight`, whose answer an `intake` turns into an `entry` of the `store`.
+//! boards a `flight`, whose answer an `intake` turns into an `entry` of the `store`. `semantic` finds entries
+//! by other wordings, which `question` checks.
 
 mod batch;
 mod codec;
@@ -13,9 +14,11 @@ mod intake;
 mod key;
 mod lookup;
 mod metrics;
+mod pair;
 mod policy;
 mod prompt;
 pub mod question;
+mod semantic;
 mod sightings;
 mod stateful;
 mod store;
@@ -24,16 +27,22 @@ use std::sync::Arc;
 
 pub use codec::DecodeError;
 pub use entry::{Entry, Labels};
+use jiff::Timestamp;
 pub use key::Key;
+pub use metrics::STATUS_HEADER;
+pub use pair::Pair;
 pub use policy::Policy;
+pub use semantic::{Matcher, Semantic, Verdicts};
 pub use store::{Peers, Purge, Store};
 
+use crate::call::Call;
 use crate::config::CacheLimits;
 use crate::telemetry::Telemetry;
 
 /// Belongs to the process, so entries outlive a reload. A changed route makes other keys, and its old entries age out.
 pub struct Cache {
     pub store: Store,
+    pub matcher: Matcher,
     flights: flight::Flights,
     sightings: sightings::Sightings,
     metrics: metrics::CacheMetrics,
@@ -45,12 +54,26 @@ impl Cache {
     pub fn new(limits: CacheLimits, telemetry: &Arc<Telemetry>) -> prometheus::Result<Arc<Self>> {
         Ok(Arc::new(Self {
             store: Store::new(limits.memory.0),
+            matcher: Matcher::default(),
             flights: flight::Flights::default(),
             sightings: sightings::Sightings::default(),
             metrics: metrics::CacheMetrics::new(&telemetry.metrics)?,
             telemetry: telemetry.clone(),
             max_entry: limits.max_entry.0.min(u32::MAX as usize),
         }))
+    }
+
+    /// Adds an exported entry. `policy` is its route's here, and `call` one on whose behalf that route's embedder may be
+    /// asked. False if it has expired.
+    pub async fn restore(&self, entry: Entry, policy: Option<&Policy>, call: Option<&Call>) -> bool {
+        if entry.time_left(Timestamp::now()).is_zero() {
+            return false;
+        }
+        let semantic = policy.and_then(|policy| policy.semantic.as_ref());
+        if let (Some(semantic), Some(asked)) = (semantic, &entry.asked) {
+            self.matcher.study(semantic, &asked.text, call).await;
+        }
+        self.store.put(&self.matcher.shelve(entry, semantic), self.store.epoch())
     }
 
     /// Brings the gauges up to date, before a scrape.

@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use super::directives::{CONVERSATION_HEADER, is_incidental};
 use super::key::{Key, KeyWriter};
 use super::prompt::Prompt;
+use super::semantic::Semantic;
 use super::stateful;
 use crate::call::{Call, Origin};
 use crate::config::{CacheConfig, CacheRefresh, CacheScope, Config, ConfigError, Mode, RouteConfig};
@@ -29,12 +30,13 @@ const PRESENT_MOMENT: &str = "now,today,tonight,tomorrow,yesterday,latest,curren
 const DECISIVE_HEADERS: [&str; 4] = ["accept-language", "anthropic-beta", "anthropic-version", "openai-beta"];
 
 pub struct Policy {
-    pub(super) route: Arc<str>,
+    pub route: Arc<str>,
     pub(super) route_index: usize,
     pub(super) ttl: Duration,
     pub(super) admit_after: u8,
     pub(super) refresh: Option<CacheRefresh>,
     pub(super) coalesce: bool,
+    pub semantic: Option<Semantic>,
     scope: CacheScope,
     /// The route and its targets.
     digest: Key,
@@ -63,6 +65,7 @@ impl Policy {
             admit_after: cache.admit_after.get(),
             refresh: cache.refresh,
             coalesce: cache.coalesce,
+            semantic: Semantic::compile(config, written, cache)?,
             scope: cache.scope.clone(),
             digest: digest(config, written),
             providers: written.all_targets().map(|target| target.provider.value.clone()).collect(),
@@ -158,14 +161,14 @@ fn digest(config: &Config, route: &RouteConfig) -> Key {
         for (field, value) in &target.set {
             key.text(field).bytes(value.0.as_ref());
         }
-        key.end().text(&target.drop.join(","));
+        key.end().text(&target.drop.join(",")).text(&target.drop_tools.join(","));
         if let Some(provider) = config.providers.get(&*target.provider) {
             let secrets: Vec<_> = provider.credentials().collect();
             let headers = provider.headers.iter().filter(|(_, value)| !secrets.iter().any(|key| key == value.expose()));
             let headers = headers.map(|(name, value)| format!("{}: {}", name.0, value.expose()));
             let mut parts: Vec<_> = provider.url.iter().map(ToString::to_string).chain(headers).collect();
             parts.sort();
-            key.text(&parts.join("\n"));
+            key.text(&parts.join("\n")).bytes(&provider.default_max_tokens.map_or(0, u32::from).to_be_bytes());
         }
     }
     key.finish()

@@ -31,7 +31,8 @@ const CLIENT_TOOLS: &[&str] =
 pub fn involves_provider(request: &Request, edits: &[Edit], model: &str) -> bool {
     let edited = |name: &str| edits.iter().rfind(|edit| edit.field == name).map(|edit| edit.value.as_deref());
     let get = |name: &str| edited(name).map_or_else(|| request.get(name), |value| value.map(Json::trusted));
-    let is_set = |name: &str| get(name).is_some_and(|value| !value.is_blank());
+    // An empty object turns a tool on with its defaults.
+    let is_set = |name: &str| get(name).is_some_and(|value| value.is_object() || !value.is_blank());
     let own_fields = request.fields().any(|(name, _)| FIELDS.contains(&&*name) && is_set(&name));
     let set_fields = edits.iter().any(|edit| FIELDS.contains(&&*edit.field) && is_set(&edit.field));
     let stored_response = request.endpoint() == Endpoint::Responses

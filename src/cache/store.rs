@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::entry::{Entry, Labels};
 use super::key::Key;
+use super::semantic::Listing;
 
 /// moka's nodes, the key's copies and the allocator's rounding.
 const ENTRY_OVERHEAD_BYTES: usize = 640;
@@ -69,16 +70,18 @@ pub struct Stored {
     pub entry: Entry,
     pub(super) hits: AtomicU32,
     pub(super) refreshing: AtomicBool,
+    /// Its places in the semantic indexes, which it leaves when dropped.
+    pub(super) listing: Option<Arc<Listing>>,
 }
 
 impl Stored {
-    pub(super) fn new(entry: Entry) -> Arc<Self> {
-        Arc::new(Self { entry, hits: AtomicU32::new(0), refreshing: AtomicBool::new(false) })
+    pub(super) fn new(entry: Entry, listing: Option<Arc<Listing>>) -> Arc<Self> {
+        Arc::new(Self { entry, hits: AtomicU32::new(0), refreshing: AtomicBool::new(false), listing })
     }
 
     fn weight(&self) -> u32 {
         // Allocations are rounded up to size classes, an eighth apart or more.
-        let heap = self.entry.heap_size();
+        let heap = self.entry.heap_size() + self.listing.as_ref().map_or(0, |listing| listing.size);
         (ENTRY_OVERHEAD_BYTES + size_of::<Self>() + heap + heap / 8).try_into().unwrap_or(u32::MAX)
     }
 }

@@ -1,9 +1,11 @@
 //! The command line: one file per command.
 
+mod cache;
 mod check;
 mod demo;
 mod explain;
 mod key;
+mod models;
 mod serve;
 
 use std::io::Write;
@@ -34,6 +36,12 @@ enum Command {
     /// Create, revoke and list tenants' keys
     #[command(subcommand)]
     Key(key::Command),
+    /// Purge, export, import or evaluate the cache
+    #[command(subcommand)]
+    Cache(cache::Command),
+    /// Manage the models that run in the gateway
+    #[command(subcommand)]
+    Models(models::Command),
 }
 
 /// The whole program.
@@ -47,6 +55,8 @@ pub fn main() -> ExitCode {
         Command::Check(arguments) => check::run(&arguments),
         Command::Explain(arguments) => explain::run(arguments),
         Command::Key(command) => key::run(command),
+        Command::Cache(command) => cache::run(command),
+        Command::Models(command) => models::run(command),
     };
     outcome.map_or_else(
         |error| {

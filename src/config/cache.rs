@@ -4,7 +4,7 @@ use std::num::{NonZeroU8, NonZeroU32};
 
 use serde::{Deserialize, Deserializer};
 
-use super::{Header, Interval, List, Place, Shape, Size};
+use super::{Header, Interval, List, Located, Place, Shape, Size};
 
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -36,6 +36,14 @@ pub struct CacheConfig {
     pub bypass_words: Option<List<String>>,
     /// More request headers for the key.
     pub vary: List<Header>,
+    /// The rest is for `match: semantic`.
+    pub accept: Option<CacheAccept>,
+    /// The least cosine. The default depends on `accept`.
+    pub threshold: Option<f32>,
+    pub embedder: Option<CacheEmbedder>,
+    /// How long a request waits for the embedder before it misses.
+    pub embed_timeout: Interval,
+    pub judge: Option<CacheJudge>,
     #[serde(skip)]
     pub place: Place,
 }
@@ -51,6 +59,11 @@ impl Default for CacheConfig {
             coalesce: true,
             bypass_words: None,
             vary: List::default(),
+            accept: None,
+            threshold: None,
+            embedder: None,
+            embed_timeout: Interval::seconds(2),
+            judge: None,
             place: Place::here(),
         }
     }
@@ -60,6 +73,50 @@ impl Default for CacheConfig {
 #[serde(rename_all = "snake_case")]
 pub enum CacheMatch {
     Exact,
+    Semantic,
+}
+
+/// What it takes for a similar question to count as the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CacheAccept {
+    Strict,
+    Judge,
+    Similarity,
+}
+
+#[derive(Clone, Debug)]
+pub enum CacheEmbedder {
+    /// A Hugging Face name, or a folder.
+    Local(Located<String>),
+    Route(EmbeddingsRoute),
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct EmbeddingsRoute {
+    /// The model that a client would ask the gateway for.
+    pub route: Located<String>,
+    /// The most tokens that the model reads. 256 by default.
+    pub window: Option<u64>,
+}
+
+impl<'de> Deserialize<'de> for CacheEmbedder {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Shape::here() {
+            Shape::Map => EmbeddingsRoute::deserialize(deserializer).map(Self::Route),
+            _ => Located::deserialize(deserializer).map(Self::Local),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CacheJudge {
+    /// The model that a client would ask the gateway for.
+    pub route: Located<String>,
+    /// Two seconds by default.
+    pub timeout: Option<Interval>,
 }
 
 /// Who may be given an answer that somebody else asked for.

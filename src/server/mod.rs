@@ -55,6 +55,26 @@ pub fn runtime(config: &Config) -> io::Result<tokio::runtime::Runtime> {
     }
 }
 
+/// The request's path and the services behind it, with no listener.
+pub fn pipeline(snapshot: Snapshot) -> Result<Pipeline, StartError> {
+    let config = &snapshot.config;
+    let access_log = AccessLog::open(&config.access_log).map_err(StartError::AccessLog)?;
+    let telemetry = Arc::new(Telemetry { metrics: Metrics::new()?, access_log });
+    let keys = Arc::new(KeyStore::of(config));
+    if !config.tenants.is_empty() {
+        keys.follow()?;
+    }
+    let services = Arc::new(Services {
+        cache: Cache::new(config.cache, &telemetry)?,
+        queue: Queue::new(config.queue.size, &telemetry.metrics)?,
+        telemetry,
+        ownership: Ownership::default(),
+        keys,
+        body_memory: MemoryBudget::new(config.body_memory()),
+    });
+    Ok(Pipeline { snapshot, services })
+}
+
 /// A gateway whose ports are bound and served.
 pub struct Server {
     /// Where clients call, such as `http://127.0.0.1:8080`.
@@ -80,21 +100,9 @@ impl Server {
         let public = listen::Listener::bind(&config.listen, config.tls.as_ref())?;
         let admin = config.admin.as_ref().map(|admin| listen::Listener::bind(&admin.listen, None)).transpose()?;
 
-        let access_log = AccessLog::open(&config.access_log).map_err(StartError::AccessLog)?;
-        let telemetry = Arc::new(Telemetry { metrics: Metrics::new()?, access_log });
-        let keys = Arc::new(KeyStore::of(config));
-        if !config.tenants.is_empty() {
-            keys.follow()?;
-        }
-        let services = Arc::new(Services {
-            cache: Cache::new(config.cache, &telemetry)?,
-            queue: Queue::new(config.queue.size, &telemetry.metrics)?,
-            telemetry,
-            ownership: Ownership::default(),
-            keys,
-            body_memory: MemoryBudget::new(config.body_memory()),
-        });
-        let current = Arc::new(ArcSwap::from_pointee(Pipeline { snapshot, services }));
+        let pipeline = pipeline(snapshot)?;
+        pipeline.prepare_cache();
+        let current = Arc::new(ArcSwap::from_pointee(pipeline));
 
         let (stop_accepting, stopping) = watch::channel(false);
         let admin_url = admin.map(|listener| {

@@ -20,6 +20,7 @@ use super::entry::Content;
 use super::intake::Intake;
 use super::key::Key;
 use crate::call::{Call, Caller, Event, Origin};
+use crate::config::Priority;
 use crate::telemetry::{Journal, Outcome};
 use crate::wire::Usage;
 
@@ -38,6 +39,7 @@ pub struct Flights(Mutex<HashMap<FlightId, SmallVec<[Listed; 1]>>>);
 struct Listed {
     flight: Arc<Flight>,
     leader: Arc<Caller>,
+    priority: Priority,
     journal: Arc<Journal>,
     /// Those that the leader's plugins had made.
     earlier_attempts: u32,
@@ -117,7 +119,13 @@ impl Flights {
         if flight.intake.policy.coalesce {
             let (leader, journal) = (call.caller.clone(), call.journal.clone());
             let earlier_attempts = journal.entry().attempts;
-            flights.entry(id).or_default().push(Listed { flight, leader, journal, earlier_attempts });
+            flights.entry(id).or_default().push(Listed {
+                flight,
+                leader,
+                priority: call.priority,
+                journal,
+                earlier_attempts,
+            });
         }
         Boarding::Leader(seat)
     }
@@ -142,7 +150,9 @@ impl Listed {
     /// Nobody waits in another caller's queue. One with the leader's own key would stand behind it there anyway.
     fn takes(&self, call: &Call, tags: &[Box<str>]) -> bool {
         let admitted = || self.journal.entry().attempts > self.earlier_attempts;
-        if !Arc::ptr_eq(&self.leader, &call.caller) && !admitted() {
+        let queue = |caller: &Caller| (caller.tenant_name.clone(), caller.key_name.clone(), caller.end_user.clone());
+        let queues_alike = queue(&self.leader) == queue(&call.caller) && self.priority == call.priority;
+        if !queues_alike && !admitted() {
             return false;
         }
         let Intake { cache, labels, epoch, .. } = &self.flight.intake;
