@@ -3,6 +3,7 @@
 mod cache;
 mod health;
 mod keys;
+mod usage;
 
 use std::sync::Arc;
 
@@ -39,7 +40,11 @@ impl Admin {
         match (session.req_header().method.as_str(), path.as_str()) {
             ("GET" | "HEAD", "/healthz") => Ok(text("ok\n")),
             ("GET" | "HEAD", "/readyz") => cache::readiness(&pipeline).and(health::readiness(*self.stopping.borrow())),
-            ("GET", "/metrics") => health::metrics(&pipeline),
+            ("GET", "/metrics") => {
+                usage::update_budget_metrics(&pipeline).await;
+                health::metrics(&pipeline)
+            }
+            ("GET", "/admin/usage") => usage::report(&pipeline, session.req_header().uri.query()).await,
             (_, path) if keys::serves(path) => keys::serve(pipeline, session).await,
             (_, path) if path.starts_with("/admin/cache/") => cache::serve(pipeline, session).await,
             _ => Err(ApiError::new(

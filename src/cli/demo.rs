@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{Outcome, print};
-use crate::config::Config;
+use crate::config::{Config, FilePath};
 use crate::server::Server;
 use crate::simulator::{self, Simulator};
 
@@ -28,7 +28,10 @@ pub fn run(arguments: Arguments) -> Outcome {
         let values =
             [("LISTEN", arguments.listen), ("ADMIN", arguments.admin), ("FLAKY", flaky.url()), ("SOUND", sound.url())];
         let variable = |name: &str| values.iter().find(|(known, _)| *known == name).map(|(_, value)| value.clone());
-        let server = Server::start(Config::parse(CONFIGURATION, Path::new("demo"), &variable)?)?;
+        let mut config = Config::parse(CONFIGURATION, Path::new("demo"), &variable)?;
+        // Simulated spending stays out of the real ledger.
+        config.state_dir = config.state_folder().map(|folder| FilePath(folder.join("demo")));
+        let server = Server::start(config)?;
         print(things_to_try(&server.url, server.admin_url.as_deref().unwrap_or_default()))?;
         server.run().await;
         Ok(())

@@ -11,6 +11,10 @@ routes:
     fallback: [{ provider: sound, model: simulated-small }]
     timeouts: { first_token: 2s, answer: 2s }
 
+prices:
+  simulated-large: { input: 2.50, output: 10 }
+  simulated-small: { input: 0.15, output: 0.60 }
+
 tenants:
   demo:
     keys: [demo-key]

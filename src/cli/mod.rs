@@ -7,6 +7,7 @@ mod explain;
 mod key;
 mod models;
 mod serve;
+mod usage;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -33,6 +34,8 @@ enum Command {
     Check(check::Arguments),
     /// Show the route, targets and limits that a request would get
     Explain(explain::Arguments),
+    /// Show usage and cost from the ledger
+    Usage(usage::Arguments),
     /// Create, revoke and list tenants' keys
     #[command(subcommand)]
     Key(key::Command),
@@ -53,6 +56,7 @@ pub fn main() -> ExitCode {
         Command::Serve(arguments) => serve::run(arguments),
         Command::Demo(arguments) => demo::run(arguments),
         Command::Check(arguments) => check::run(&arguments),
+        Command::Usage(arguments) => usage::run(arguments),
         Command::Explain(arguments) => explain::run(arguments),
         Command::Key(command) => key::run(command),
         Command::Cache(command) => cache::run(command),

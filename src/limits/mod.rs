@@ -1,6 +1,8 @@
 //! Limits on requests, tokens and concurrency.
 
 mod bucket;
+mod budget;
+mod budget_rules;
 mod end_user;
 mod hold;
 mod limiter;
@@ -13,6 +15,8 @@ mod queue;
 mod refusal;
 mod tenant;
 
+pub use budget::{Budget, BudgetClaims, Budgets, Purse, TenantBudgets};
+pub use budget_rules::{Cap, Detour, SpendingRules, check_prices};
 pub use hold::Hold;
 pub use limiter::{Claim, Limiter, Need};
 pub use price::Price;

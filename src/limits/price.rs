@@ -8,6 +8,8 @@ use super::Need;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Price {
+    /// False for a price of input alone, as an embedding model has. Such a price does not make output free.
+    pub covers_output: bool,
     base: Rates,
     /// Each applies to the whole of a call whose input is longer than its count. In rising order.
     tiers: Vec<(u64, Rates)>,
@@ -41,7 +43,7 @@ impl Price {
             };
             (*above, Rates::new(&stated))
         });
-        Self { base: Rates::new(config), tiers: tiers.collect() }
+        Self { covers_output: config.output.is_some(), base: Rates::new(config), tiers: tiers.collect() }
     }
 
     /// `cache_write_1h` is the part of `usage.cache_write` that is kept for an hour.

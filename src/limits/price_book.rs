@@ -9,6 +9,9 @@ use wildmatch::WildMatch;
 use super::Price;
 use super::price_list::{PriceList, Seller};
 use crate::config::{Config, ConfigError, Located, PriceConfig};
+use crate::money::Usd;
+use crate::telemetry::Saving;
+use crate::telemetry::ledger::Prices;
 
 pub struct PriceBook {
     /// From `provider/model`.
@@ -56,6 +59,18 @@ impl PriceBook {
     pub fn covers(&self, provider: &str) -> bool {
         let Table { names, globs } = &self.by_model;
         !names.is_empty() || !globs.is_empty() || self.listed.contains_key(provider)
+    }
+}
+
+impl Prices for PriceBook {
+    fn of(&self, saving: &Saving) -> Option<Usd> {
+        Some(self.find(&saving.provider, &saving.model)?.cost(saving.usage, 0))
+    }
+}
+
+impl std::fmt::Debug for PriceBook {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.debug_struct("PriceBook").finish_non_exhaustive()
     }
 }
 

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::Services;
+use super::bill_fare::Fare;
 use crate::call::Caller;
-use crate::limits::{Allowance, Hold, Price};
+use crate::limits::{Allowance, Hold};
 use crate::telemetry::{AttemptResult, Journal};
 use crate::tenant::Issuer;
 use crate::upstream::Progress;
@@ -20,7 +21,7 @@ pub struct Bill {
     /// The provider's slot and reservation.
     pub room: Option<Hold>,
     pub estimated_prompt: u64,
-    pub price: Option<Arc<Price>>,
+    pub fare: Fare,
     pub progress: Progress,
     /// `Cancelled` until something else is known.
     pub result: AttemptResult,
@@ -67,11 +68,13 @@ impl Drop for Bill {
             room.spend(usage.total());
         }
         self.services.telemetry.metrics.count_attempt(&self.issuer.provider, self.result);
+        let ledger = self.services.telemetry.ledger.as_deref();
+        let cost = self.fare.settle(ledger, usage, self.progress.reading.cache_write_1h, estimated);
         let mut entry = self.journal.entry();
         entry.usage += usage;
         entry.usage_estimated |= estimated;
-        if let Some(price) = &self.price {
-            *entry.cost.get_or_insert_default() += price.cost(usage, self.progress.reading.cache_write_1h);
+        if let Some(cost) = cost {
+            *entry.cost.get_or_insert_default() += cost;
         }
     }
 }

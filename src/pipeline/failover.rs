@@ -7,6 +7,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use http::{HeaderValue, StatusCode};
 
+use super::bill_fare::Fare;
 use super::fit::Fit;
 use super::flight::{Crash, Flight};
 use super::{PROVIDER_HEADER, Pipeline, Routed, verdict};
@@ -27,6 +28,8 @@ struct Failover<'a> {
     allowance: Arc<Allowance>,
     last_crash: Option<Box<Crash<'a>>>,
     last_refusal: Option<Refusal>,
+    /// Why a candidate could not be paid for.
+    unpaid: Option<ApiError>,
 }
 
 pub async fn run<'a>(pipeline: &'a Pipeline, call: &'a Call, routed: Routed<'a>) -> Result<Answer, ApiError> {
@@ -42,8 +45,19 @@ pub async fn run<'a>(pipeline: &'a Pipeline, call: &'a Call, routed: Routed<'a>)
     // An SDK that is already retrying gets failover, but no repeats on top of its own.
     let sdk_is_retrying = call.headers.get("x-stainless-retry-count").is_some_and(|count| count != "0");
     let plan = Plan::new(candidates, if sdk_is_retrying { 0 } else { route.retries });
-    let mut failover =
-        Failover { pipeline, call, route, need, plan, fit, patience, allowance, last_crash: None, last_refusal: None };
+    let mut failover = Failover {
+        pipeline,
+        call,
+        route,
+        need,
+        plan,
+        fit,
+        patience,
+        allowance,
+        last_crash: None,
+        last_refusal: None,
+        unpaid: None,
+    };
 
     while let Some(flight) = failover.next_flight().await {
         let answer = match route.hedge_after.filter(|_| facts.stream) {
@@ -66,7 +80,8 @@ impl<'a> Failover<'a> {
                 Next::Repeat(_, due) if self.call.deadline.is_some_and(|deadline| deadline.into_std() <= due) => None,
                 Next::Repeat(candidate, due) => {
                     Box::pin(tokio::time::sleep_until(due.into())).await;
-                    self.board(candidate, self.allowance.clone(), None).await
+                    let fare = self.pay(candidate).await;
+                    fare.and_then(|fare| self.board(candidate, self.allowance.clone(), fare, None))
                 }
             };
             if flight.is_some() {
@@ -80,7 +95,8 @@ impl<'a> Failover<'a> {
         if !self.fit.accepts(candidate) {
             return None;
         }
-        let flight = self.board(candidate, allowance, None).await;
+        let fare = self.pay(candidate).await?;
+        let flight = self.board(candidate, allowance, fare, None);
         match flight {
             Some(_) => candidate.target.health.retry_budget.earn(),
             None => self.plan.no_room(candidate),
@@ -93,14 +109,24 @@ impl<'a> Failover<'a> {
         let turn =
             self.pipeline.wait_for_room((self.call, self.need), (first, &mut self.plan), &mut self.patience).await;
         let (candidate, room) = turn.map_err(|refusal| self.last_refusal = Some(refusal)).ok()?;
-        self.board(candidate, self.allowance.clone(), room).await
+        let fare = self.pay(candidate).await?;
+        self.board(candidate, self.allowance.clone(), fare, room)
+    }
+
+    /// Takes the tenant's money. A candidate that it does not cover is passed over, since the next may be cheaper.
+    async fn pay(&mut self, candidate: Candidate<'a>) -> Option<Fare> {
+        let fare = Fare::new(self.pipeline, self.call, self.route, candidate.target, &mut self.patience).await;
+        // The client is told to give up only if no candidate is worth another try.
+        let passes = |earlier: &ApiError| earlier.headers().contains_key(http::header::RETRY_AFTER);
+        fare.map_err(|error| self.unpaid = self.unpaid.take().filter(passes).or(Some(error))).ok()
     }
 
     /// Takes the provider's slot, request and tokens, unless the queue has `granted` them.
-    async fn board(
+    fn board(
         &mut self,
         candidate: Candidate<'a>,
         allowance: Arc<Allowance>,
+        fare: Fare,
         granted: Option<Hold>,
     ) -> Option<Flight<'a>> {
         let room =
@@ -113,6 +139,7 @@ impl<'a> Failover<'a> {
             route: self.route,
             candidate,
             allowance,
+            fare,
             room,
             translated,
         })
@@ -142,12 +169,15 @@ impl<'a> Failover<'a> {
     async fn hedge(&mut self) -> Option<Flight<'a>> {
         let limits = &self.pipeline.snapshot.tenant(&self.call.caller).limits;
         let allowance = Arc::new(limits.reserve_again(self.call, self.need).await.ok()?);
-        loop {
-            let candidate = self.plan.next_fresh()?;
-            if let Some(flight) = self.board_now(candidate, allowance.clone()).await {
-                return Some(flight);
-            }
+        // A hedge waits for nothing.
+        let (patience, mut flight) = (std::mem::take(&mut self.patience), None);
+        while flight.is_none()
+            && let Some(candidate) = self.plan.next_fresh()
+        {
+            flight = self.board_now(candidate, allowance.clone()).await;
         }
+        self.patience = patience;
+        flight
     }
 
     fn note(&mut self, crash: Box<Crash<'a>>) {
@@ -160,7 +190,7 @@ impl<'a> Failover<'a> {
             let nothing_tried = || {
                 ApiError::new(StatusCode::BAD_GATEWAY, "no_target", "No target could be tried. Send the request again.")
             };
-            return Err(self.last_refusal.map_or_else(nothing_tried, Into::into));
+            return Err(self.last_refusal.map(Into::into).or(self.unpaid).unwrap_or_else(nothing_tried));
         };
         let Crash { provider, failure, verdict, .. } = *crash;
         let has_hint = failure.wait_hint().is_some();

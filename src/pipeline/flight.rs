@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tokio::time::{Instant, timeout_at};
 
 use super::bill::Bill;
+use super::bill_fare::Fare;
 use super::live::Live;
 use super::verdict::{self, Verdict};
 use super::{PROVIDER_HEADER, Pipeline, admit, route};
@@ -21,6 +22,7 @@ pub struct Flight<'a> {
     pub route: &'a Route,
     pub candidate: Candidate<'a>,
     pub allowance: Arc<Allowance>,
+    pub fare: Fare,
     pub room: Option<Hold>,
     /// The request in the provider's dialect, if that has been made already.
     pub translated: Option<Box<Translated>>,
@@ -80,7 +82,7 @@ impl<'a> Flight<'a> {
             services: self.pipeline.services.clone(),
             journal: self.call.journal.clone(),
             caller: self.call.caller.clone(),
-            price: self.pipeline.snapshot.prices.find(&issuer.provider, self.model()),
+            fare: std::mem::take(&mut self.fare),
             issuer,
             allowance: self.allowance.clone(),
             room: self.room.take(),
@@ -108,6 +110,7 @@ impl<'a> Flight<'a> {
             });
         }
         bill.record_ids();
+        bill.fare.add_warning(&mut headers);
         // A hedge that began later may have lost.
         self.note_provider(&provider.name);
         headers.insert(PROVIDER_HEADER, provider.name_header.clone());

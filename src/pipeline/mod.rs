@@ -2,6 +2,7 @@
 
 mod admit;
 mod bill;
+mod bill_fare;
 mod cached;
 mod failover;
 mod fit;
@@ -11,6 +12,8 @@ mod models;
 mod passage;
 mod pinning;
 mod route;
+mod spend;
+mod spend_report;
 mod verdict;
 
 use std::sync::Arc;
@@ -19,6 +22,7 @@ use async_trait::async_trait;
 use http::HeaderName;
 pub use passage::Passage;
 pub use route::Routed;
+pub use spend_report::Standing;
 
 use crate::cache::Cache;
 use crate::call::{Answer, Call, Gateway, MemoryBudget};
@@ -64,16 +68,20 @@ impl Pipeline {
     async fn answer(&self, mut call: Call) -> Result<Answer, ApiError> {
         route::check_model(&self.snapshot, &call.caller, &call.request)?;
         let route = route::choose(&self.snapshot, &call.caller, &call.headers, &call.request)?;
+        let route = self.steer_by_spending(&mut call, route).await?;
         route::enter(&mut call, route);
         match self.snapshot.cache_policy(route) {
-            Some(policy) => Ok(Box::pin(self.answer_cached(policy, call)).await),
+            Some(policy) => {
+                call.journal.entry().prices = Some(self.snapshot.prices.clone());
+                Ok(Box::pin(self.answer_cached(policy, call)).await)
+            }
             None => self.ask_provider(call, route).await,
         }
     }
 
     /// On a cached route, only a miss comes here.
     async fn ask_provider(&self, call: Call, route: &Route) -> Result<Answer, ApiError> {
-        let home = self.locate_state(&call.caller, &call.request.facts().state_refs, route)?;
+        let home = self.locate_state(&call.caller, &call.request.facts().state_refs, route).await?;
         let mut routed = Routed::new(&self.snapshot, route, &call.caller, &call.request, home.as_ref())?;
         self.prefer_signer(&call, &mut routed.candidates);
         failover::run(self, &call, routed).await

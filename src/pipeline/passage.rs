@@ -72,7 +72,8 @@ impl Pipeline {
         if tracked && let Some(id) = segments(path).nth(1).filter(|id| !OPERATIONS.contains(id)) {
             refs.push(StateRef { id: StateId::of(id), field: "path", kind: RefKind::Stored });
         }
-        let home = self.locate_state(caller, &refs, route)?;
+        self.check_metered(caller, request, journal)?;
+        let home = self.locate_state(caller, &refs, route).await?;
         let fixed = framing(request, self.snapshot.mode);
         let mut last_error =
             ApiError::new(StatusCode::BAD_GATEWAY, "no_target", "No target could be tried. Send the request again.");
@@ -141,7 +142,7 @@ impl Pipeline {
             .filter_map(|field| object.get(field));
         let ids = own.chain(written).filter_map(Json::as_str).map(|id| StateId::of(&id));
         if !passage.route.foreign_ids {
-            self.services.ownership.record(caller, ids, &passage.issuer);
+            self.services.ownership.record_lasting(caller, ids, &passage.issuer);
         }
     }
 }

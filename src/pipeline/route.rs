@@ -121,12 +121,13 @@ pub(super) fn issuer(snapshot: &Snapshot, candidate: Candidate<'_>) -> Issuer {
 
 impl Pipeline {
     /// Where the provider-side state that a request names lives. Refuses state that is not the caller's.
-    pub(super) fn locate_state(
+    pub(super) async fn locate_state(
         &self,
         caller: &Caller,
         refs: &[StateRef],
         route: &Route,
     ) -> Result<Option<Issuer>, ApiError> {
+        self.services.ownership.recall(caller, refs).await;
         self.services.ownership.locate(caller, refs, route.foreign_ids || self.snapshot.mode == Mode::Forwarding)
     }
 }

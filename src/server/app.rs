@@ -25,6 +25,7 @@ use crate::limits::{Admitted, Hold};
 use crate::pipeline::Pipeline;
 use crate::snapshot::BrowserPolicy;
 use crate::telemetry::Journal;
+use crate::telemetry::ledger::agent_of;
 use crate::tenant::asked_priority;
 use crate::wire::{ApiError, Dialect, Endpoint, Request};
 
@@ -138,6 +139,7 @@ async fn serve(client: &mut Client<'_>, pipeline: &Arc<Pipeline>, endpoint: Opti
     {
         let mut entry = client.journal.entry();
         (entry.tenant, entry.key) = (caller.tenant_name.clone(), caller.key_name.clone());
+        entry.agent = agent_of(&snapshot.config, &request.headers);
     }
     let Admitted { slot, patience } =
         snapshot.tenant(&caller).limits.enter(&mut caller, &request.headers, &client.journal).await?;
@@ -247,6 +249,10 @@ async fn serve_other(
         let name = percent_decode_str(rest.trim_start_matches('/')).decode_utf8_lossy().into_owned();
         let only = Some(name.as_str()).filter(|name| !name.is_empty());
         let answer = pipeline.models(caller, &request.headers, only).await?;
+        return Ok(client.reply(answer).await?);
+    }
+    if caller.tenant_name.is_some() && request.method == Method::GET && matches!(path, "/v1/usage" | "/usage") {
+        let answer = pipeline.own_usage(caller, request.uri.query().unwrap_or_default()).await?;
         return Ok(client.reply(answer).await?);
     }
     passthrough::serve(client, pipeline, caller).await

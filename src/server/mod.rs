@@ -25,6 +25,7 @@ use crate::config::{Config, ConfigError, Mode};
 use crate::limits::Queue;
 use crate::pipeline::{Pipeline, Services};
 use crate::snapshot::Snapshot;
+use crate::telemetry::ledger::Ledger;
 use crate::telemetry::{AccessLog, Metrics, Telemetry};
 use crate::tenant::{KeyStore, Ownership, StoreError};
 
@@ -59,7 +60,9 @@ pub fn runtime(config: &Config) -> io::Result<tokio::runtime::Runtime> {
 pub fn pipeline(snapshot: Snapshot) -> Result<Pipeline, StartError> {
     let config = &snapshot.config;
     let access_log = AccessLog::open(&config.access_log).map_err(StartError::AccessLog)?;
-    let telemetry = Arc::new(Telemetry { metrics: Metrics::new()?, access_log });
+    let metrics = Metrics::new()?;
+    let ledger = Ledger::for_config(config, &metrics)?;
+    let telemetry = Arc::new(Telemetry { metrics, ledger: ledger.clone(), access_log });
     let keys = Arc::new(KeyStore::of(config));
     if !config.tenants.is_empty() {
         keys.follow()?;
@@ -68,7 +71,7 @@ pub fn pipeline(snapshot: Snapshot) -> Result<Pipeline, StartError> {
         cache: Cache::new(config.cache, &telemetry)?,
         queue: Queue::new(config.queue.size, &telemetry.metrics)?,
         telemetry,
-        ownership: Ownership::default(),
+        ownership: Ownership::new(ledger),
         keys,
         body_memory: MemoryBudget::new(config.body_memory()),
     });
@@ -93,6 +96,8 @@ struct Signals {
 impl Server {
     pub fn start(config: Config) -> Result<Self, StartError> {
         raise_descriptor_limit();
+        // Once handled, a limit on file size fails a write as a full disk does, and does not end the process.
+        drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
         let signals =
             Signals { terminate: signal(SignalKind::terminate())?, interrupt: signal(SignalKind::interrupt())? };
         let snapshot = Snapshot::compile(config)?;
@@ -133,6 +138,9 @@ impl Server {
         tokio::select! {
             () = self.signals.stop() => {}
             _ = tokio::time::timeout(DRAIN_LIMIT, drained(&telemetry)) => {}
+        }
+        if let Some(ledger) = &telemetry.ledger {
+            ledger.flush().await;
         }
         if let Some(log) = &telemetry.access_log {
             log.flush();

@@ -9,7 +9,7 @@ pub use cors::BrowserPolicy;
 use crate::cache;
 use crate::call::Caller;
 use crate::config::{Config, ConfigError, Mode, Priority, TenantConfig};
-use crate::limits::{PriceBook, ProviderLimiter, TenantLimits};
+use crate::limits::{PriceBook, ProviderLimiter, SpendingRules, TenantLimits, check_prices};
 use crate::routing::{ProviderHealth, ProviderId, Route, RouteTable};
 use crate::tenant::{Access, Keyring};
 use crate::upstream;
@@ -20,7 +20,7 @@ pub struct Snapshot {
     pub browsers: BrowserPolicy,
     pub keyring: Keyring,
     pub routes: RouteTable,
-    pub prices: PriceBook,
+    pub prices: Arc<PriceBook>,
     /// In the order of the configuration's names, which is what their ids count.
     providers: Vec<Provider>,
     tenants: Vec<Tenant>,
@@ -40,6 +40,7 @@ pub struct Tenant {
     pub access: Access,
     pub priority: Priority,
     pub limits: TenantLimits,
+    pub spending: Option<Box<SpendingRules>>,
 }
 
 impl Snapshot {
@@ -58,6 +59,11 @@ impl Snapshot {
         if tenants.is_empty() {
             tenants.push(Tenant::new("", &TenantConfig::default()));
         }
+        for (tenant, (name, stated)) in tenants.iter_mut().zip(&config.tenants) {
+            tenant.spending = SpendingRules::new(name, stated, &config)?;
+        }
+        let prices = Arc::new(PriceBook::new(&config)?);
+        check_prices(&config, &prices)?;
         let caches = routes.routes().map(|route| cache::Policy::compile(&config, route)).collect::<Result<_, _>>()?;
         Ok(Self {
             caches,
@@ -65,7 +71,7 @@ impl Snapshot {
             browsers: BrowserPolicy::new(&config),
             keyring: Keyring::new(&config)?,
             routes,
-            prices: PriceBook::new(&config)?,
+            prices,
             providers,
             tenants,
             config,
@@ -92,7 +98,12 @@ impl Snapshot {
 
 impl Tenant {
     fn new(name: &str, config: &TenantConfig) -> Self {
-        Self { access: Access::new(config), priority: config.priority, limits: TenantLimits::new(name, &config.limits) }
+        Self {
+            access: Access::new(config),
+            spending: None,
+            priority: config.priority,
+            limits: TenantLimits::new(name, &config.limits),
+        }
     }
 }
 

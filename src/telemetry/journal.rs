@@ -8,6 +8,7 @@ use parking_lot::{Mutex, MutexGuard};
 use serde::Serialize;
 
 use super::Telemetry;
+use super::ledger::{Prices, saved_cost};
 use crate::money::Usd;
 use crate::wire::Usage;
 
@@ -43,6 +44,8 @@ impl Outcome {
 pub struct Entry {
     pub tenant: Option<Arc<str>>,
     pub key: Option<Arc<str>>,
+    /// As the client names itself.
+    pub agent: Option<Arc<str>>,
     /// Only where the tenant limits its end users.
     pub end_user: Option<Arc<str>>,
     pub route: Option<Arc<str>>,
@@ -66,6 +69,8 @@ pub struct Entry {
     pub cache: Option<&'static str>,
     /// One for each answer that came from the cache or from another request's call. None of it is in `usage`.
     pub saved: Vec<Saving>,
+    /// On a cached route, what puts a price on those.
+    pub prices: Option<Arc<dyn Prices>>,
     /// The time spent waiting for a provider.
     pub queued: Option<Duration>,
     pub first_token: Option<Duration>,
@@ -130,6 +135,9 @@ impl Drop for Journal {
                 metrics.tokens.with_label_values(&[tenant, route, kind]).inc_by(tokens);
             }
         }
+        if let Some(cost) = entry.cost {
+            metrics.cost.with_label_values(&[tenant, route]).inc_by(cost.as_f64());
+        }
         if entry.outcome == Outcome::Refused {
             metrics.refusals.with_label_values(&[tenant, entry.reason.as_deref().unwrap_or("")]).inc();
         }
@@ -138,6 +146,9 @@ impl Drop for Journal {
         }
         if access_log.as_ref().is_some_and(|log| !log.write(&Line::new(&self.id, entry, duration))) {
             metrics.log_lines_dropped.inc();
+        }
+        if let Some(ledger) = &self.telemetry.ledger {
+            ledger.record_request(entry);
         }
         metrics.in_flight.dec();
     }
@@ -149,6 +160,8 @@ struct Line<'a> {
     request_id: &'a str,
     tenant: Option<&'a str>,
     key: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    agent: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     end_user: Option<&'a str>,
     route: Option<&'a str>,
@@ -166,6 +179,8 @@ struct Line<'a> {
     output_tokens: u64,
     usage_estimated: bool,
     cost_usd: Option<Usd>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    saved_usd: Option<Usd>,
     cache: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     queue_ms: Option<f64>,
@@ -178,12 +193,14 @@ impl<'a> Line<'a> {
     const CLIENT_LEFT: u16 = 499;
 
     fn new(id: &'a HeaderValue, entry: &'a Entry, duration: Duration) -> Self {
+        let saved_usd = saved_cost(entry);
         let millis = |duration: Duration| duration.as_micros() as f64 / 1000.0;
         Self {
             time: jiff::Timestamp::now(),
             request_id: id.to_str().unwrap_or_default(),
             tenant: entry.tenant.as_deref(),
             key: entry.key.as_deref(),
+            agent: entry.agent.as_deref(),
             end_user: entry.end_user.as_deref(),
             route: entry.route.as_deref(),
             provider: entry.provider.as_deref(),
@@ -197,7 +214,8 @@ impl<'a> Line<'a> {
             input_tokens: entry.usage.input,
             output_tokens: entry.usage.output,
             usage_estimated: entry.usage_estimated,
-            cost_usd: entry.cost,
+            cost_usd: entry.cost.or(saved_usd.map(|_| Usd::ZERO)),
+            saved_usd,
             cache: entry.cache,
             queue_ms: entry.queued.map(millis),
             first_token_ms: entry.first_token.map(millis),

@@ -2,7 +2,8 @@
 
 use prometheus::core::Collector;
 use prometheus::{
-    HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
+    CounterVec, GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
+    Registry, TextEncoder,
 };
 
 const SECONDS: &[f64] = &[0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 180.0, 600.0];
@@ -49,6 +50,9 @@ pub struct Metrics {
     pub(super) log_lines_dropped: IntCounter,
     attempts: IntCounterVec,
     pub in_flight: IntGauge,
+    pub(super) cost: CounterVec,
+    pub budget_limit: GaugeVec,
+    pub budget_spent: GaugeVec,
     pub instance_up: IntGaugeVec,
 }
 
@@ -59,6 +63,8 @@ impl Metrics {
         let seconds = |name, help| {
             register(&registry, HistogramVec::new(HistogramOpts::new(name, help).buckets(SECONDS.into()), &["route"]))
         };
+        let budget = |name, help| register(&registry, GaugeVec::new(Opts::new(name, help), &["tenant", "key", "per"]));
+        let cost = Opts::new("cost_usd_total", "The cost of calls that have a price");
         let up = Opts::new("instance_up", "1 while an instance takes calls for a model, 0 while it is out");
         Ok(Self {
             requests: counter("requests_total", "Requests, by how they ended", &["tenant", "route", "outcome"])?,
@@ -76,6 +82,9 @@ impl Metrics {
                 IntCounter::new("log_lines_dropped_total", "Access log lines lost to a slow destination"),
             )?,
             attempts: counter("attempts_total", "Calls to providers", &["provider", "result"])?,
+            cost: register(&registry, CounterVec::new(cost, &["tenant", "route"]))?,
+            budget_limit: budget("budget_limit_usd", "What a budget allows in each period")?,
+            budget_spent: budget("budget_spent_usd", "What has been spent of a budget in this period")?,
             in_flight: register(&registry, IntGauge::new("in_flight", "Requests being served"))?,
             instance_up: register(&registry, IntGaugeVec::new(up, &["provider", "instance", "model"]))?,
             registry,

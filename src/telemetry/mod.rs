@@ -12,4 +12,5 @@ pub use metrics::{AttemptResult, Metrics};
 pub struct Telemetry {
     pub metrics: Metrics,
     pub access_log: Option<AccessLog>,
+    pub ledger: Option<std::sync::Arc<ledger::Ledger>>,
 }

@@ -7,12 +7,14 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use http::StatusCode;
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 use crate::call::Caller;
+use crate::telemetry::ledger::{FLUSH_EVERY, Ledger, OwnedId};
 use crate::wire::ApiError;
 use crate::wire::state::{RefKind, StateId, StateRef};
 
-/// Between this many and twice this many of the most recently used ids are kept.
+/// Between this many and twice this many of the most recently used ids are kept in memory. The ledger has the rest.
 const GENERATION: usize = 400_000;
 
 /// The instance that holds a piece of state.
@@ -25,8 +27,10 @@ pub struct Issuer {
 
 type Owned = (Option<Arc<str>>, StateId);
 
-#[derive(Default)]
-pub struct Ownership(Mutex<Generations>);
+pub struct Ownership {
+    memory: Mutex<Generations>,
+    ledger: Option<Arc<Ledger>>,
+}
 
 #[derive(Default)]
 struct Generations {
@@ -35,9 +39,66 @@ struct Generations {
 }
 
 impl Ownership {
+    pub fn new(ledger: Option<Arc<Ledger>>) -> Self {
+        Self { memory: Mutex::default(), ledger }
+    }
+
+    /// For what a model call has made, which providers keep for a while.
     pub fn record(&self, caller: &Caller, ids: impl IntoIterator<Item = StateId>, issuer: &Issuer) {
-        let mut generations = self.0.lock();
-        ids.into_iter().for_each(|id| generations.insert((caller.tenant_name.clone(), id), issuer.clone()));
+        self.keep(caller, ids, issuer, false);
+    }
+
+    /// For files, conversations and the like, which providers keep until they are deleted.
+    pub fn record_lasting(&self, caller: &Caller, ids: impl IntoIterator<Item = StateId>, issuer: &Issuer) {
+        self.keep(caller, ids, issuer, true);
+    }
+
+    fn keep(&self, caller: &Caller, ids: impl IntoIterator<Item = StateId>, issuer: &Issuer, lasting: bool) {
+        let ids: SmallVec<[StateId; 4]> = ids.into_iter().collect();
+        let mut memory = self.memory.lock();
+        ids.iter().for_each(|id| memory.insert((caller.tenant_name.clone(), *id), issuer.clone()));
+        drop(memory);
+        if let Some(ledger) = &self.ledger {
+            ledger.record_ids(ids.into_iter().map(|StateId(id)| {
+                let Issuer { provider, instance } = issuer.clone();
+                OwnedId { id, tenant: caller.tenant_name.clone(), provider, instance, lasting }
+            }));
+        }
+    }
+
+    /// Brings those of the caller's ids that only the ledger has back into memory, for [`Self::locate`] to find.
+    pub async fn recall(&self, caller: &Caller, refs: &[StateRef]) {
+        if let Some(ledger) = self.ledger.as_ref().filter(|_| !refs.is_empty()) {
+            Box::pin(self.recall_from(ledger, caller, refs)).await;
+        }
+    }
+
+    async fn recall_from(&self, ledger: &Ledger, caller: &Caller, refs: &[StateRef]) {
+        self.load(ledger, caller, refs).await;
+        // During an upgrade, the other process may have made an id that it has yet to write.
+        if ledger.is_shared() && self.unknown(caller, refs).any(|reference| reference.kind == RefKind::Stored) {
+            tokio::time::sleep(FLUSH_EVERY * 2).await;
+            self.load(ledger, caller, refs).await;
+        }
+    }
+
+    async fn load(&self, ledger: &Ledger, caller: &Caller, refs: &[StateRef]) {
+        let ids: Vec<_> = self.unknown(caller, refs).map(|reference| reference.id.0).collect();
+        if ids.is_empty() {
+            return;
+        }
+        match ledger.find_ids(caller.tenant_name.clone(), ids).await {
+            // Recording them again also renews them.
+            Ok(found) => found.into_iter().for_each(|OwnedId { id, provider, instance, lasting, .. }| {
+                self.keep(caller, [StateId(id)], &Issuer { provider, instance }, lasting);
+            }),
+            Err(error) => log::error!("cannot look an id up in the ledger: {error}"),
+        }
+    }
+
+    /// Those that are not in memory as the caller's.
+    pub fn unknown<'r>(&self, caller: &Caller, refs: &'r [StateRef]) -> impl Iterator<Item = &'r StateRef> {
+        refs.iter().filter(|reference| self.memory.lock().find((caller.tenant_name.clone(), reference.id)).is_none())
     }
 
     /// Where the state that a request names lives, if that is known. Unless `foreign_ids` are allowed, an id that
@@ -45,7 +106,7 @@ impl Ownership {
     pub fn locate(&self, caller: &Caller, refs: &[StateRef], foreign_ids: bool) -> Result<Option<Issuer>, ApiError> {
         let mut home = None;
         for reference in refs {
-            let issuer = self.0.lock().find((caller.tenant_name.clone(), reference.id));
+            let issuer = self.memory.lock().find((caller.tenant_name.clone(), reference.id));
             match (issuer, reference.kind) {
                 (None, RefKind::Stored) if !foreign_ids => return Err(not_found(reference.field)),
                 (None, _) => {}

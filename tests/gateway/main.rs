@@ -5,6 +5,7 @@
 mod support;
 
 mod bad_input;
+mod budgets;
 mod cache;
 mod cli;
 mod configuration;
@@ -19,8 +20,10 @@ mod health;
 mod hedging;
 mod jwt;
 mod keys;
+mod ledger;
 mod limits;
 mod passthrough;
+mod prices;
 mod provider_state;
 mod queue;
 mod routing;

@@ -172,3 +172,15 @@ impl AddAssign for Totals {
         self.saved_usd += other.saved_usd;
     }
 }
+
+/// A provider-side id, whose it is, and where it lives.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OwnedId {
+    /// The id's digest.
+    pub id: [u8; 16],
+    pub tenant: Option<Arc<str>>,
+    pub provider: Arc<str>,
+    pub instance: Arc<str>,
+    /// Whether providers keep it until it is deleted, as they do a file, so that it must never be forgotten.
+    pub lasting: bool,
+}

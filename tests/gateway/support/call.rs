@@ -97,7 +97,7 @@ impl Call {
     }
 
     pub fn header(mut self, name: &'static str, value: &str) -> Self {
-        self.headers.insert(name, value.parse().unwrap());
+        self.headers.insert(name, http::HeaderValue::from_bytes(value.as_bytes()).unwrap());
         self
     }
 

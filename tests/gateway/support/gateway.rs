@@ -35,6 +35,16 @@ impl Gateway {
         self.stderr().lines().find_map(|line| Some(line.strip_prefix(prefix)?.to_owned()))
     }
 
+    pub fn pid(&self) -> rustix::process::Pid {
+        rustix::process::Pid::from_raw(self.process.id().unwrap().try_into().unwrap()).unwrap()
+    }
+
+    /// Sends a signal, and waits for the process to end.
+    pub async fn end_with(mut self, signal: rustix::process::Signal) {
+        rustix::process::kill_process(self.pid(), signal).unwrap();
+        super::soon("the gateway to exit", self.process.wait()).await.unwrap();
+    }
+
     /// The public listener's `host:port`.
     pub fn address(&self) -> &str {
         self.url.split_once("://").unwrap().1
