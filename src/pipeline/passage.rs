@@ -57,6 +57,12 @@ impl Pipeline {
         self.snapshot.mode != Mode::Forwarding && segments(path).next().is_some_and(is_collection)
     }
 
+    /// Whether a request here may name stored state in its body, which is then read before it goes.
+    pub fn checks_body(&self, path: &str) -> bool {
+        let edits_images = || segments(path).map(str::to_ascii_lowercase).eq(["images", "edits"]);
+        self.tracks_ids(path) || self.snapshot.mode != Mode::Forwarding && edits_images()
+    }
+
     /// Connects to the first of the route's instances that can be reached. A streamed body cannot be sent twice,
     /// so there is no failover after that.
     pub async fn open_passage<'a>(

@@ -27,7 +27,7 @@ pub async fn serve(client: &mut Client<'_>, pipeline: &Pipeline, caller: &Caller
     // A JSON body can name stored state, so it is checked before it goes. Uploads stream.
     let is_upload = has_type(&request.headers, "multipart/");
     let (mut early, mut refs) = (None, Vec::new());
-    if tracked && !route.foreign_ids && !is_upload && !client.session.is_body_done() {
+    if pipeline.checks_body(request.uri.path()) && !route.foreign_ids && !is_upload && !client.session.is_body_done() {
         let (body, memory) = body::read(client, pipeline).await?;
         if !body.is_empty() {
             refs = state_refs(&body)?;

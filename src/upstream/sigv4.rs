@@ -59,3 +59,39 @@ fn canonical_query(query: &str) -> String {
     pairs.sort();
     pairs.iter().map(|pair| pair.join("=")).collect::<Vec<_>>().join("&")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Secret;
+
+    #[test]
+    fn signatures_match_those_of_botocore() {
+        for (token, target, signature) in [
+            (
+                None,
+                "/model/us.anthropic.claude-haiku-4-5-v1%3A0/converse",
+                "26d506fc0f82ad9b8016bd517865c3281ab8e93478192f9630709f51ce60bf9c",
+            ),
+            (
+                Some("session/token+1="),
+                "/model/arn%3Aaws%3Abedrock%3A%3A1%3Aprofile%2Fx/converse-stream?b=2%203&a=1&a-b=",
+                "823b4cd2bc1e0258f24e2a58a21fdf2ea2835be779f535af03aebef348fcd66e",
+            ),
+        ] {
+            let secret = |text| Secret::new(text).unwrap();
+            let credentials = AwsCredentials {
+                access_key_id: secret("EXAMPLEKEYID"),
+                secret_access_key: secret("example/secret+key"),
+                session_token: token.map(secret),
+            };
+            let (host, now) = ("bedrock-runtime.eu-west-1.amazonaws.com", "2026-01-02T03:04:05Z".parse().unwrap());
+            let signer = Signer { region: "eu-west-1".into(), credentials };
+            let (_, authorization) = signer.sign(host, target, r#"{"text":"你好"}"#.as_bytes(), now).pop().unwrap();
+            assert!(
+                authorization.to_str().unwrap().ends_with(&format!(", Signature={signature}")),
+                "{authorization:?}"
+            );
+        }
+    }
+}

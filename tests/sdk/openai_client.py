@@ -60,9 +60,7 @@ def answers(client: OpenAI) -> dict[str, object]:
     }
 
 
-def outcome(
-    call: Callable[[OpenAI, str], object], client: OpenAI, model: str
-) -> object:
+def outcome(call: Callable[[OpenAI, str], object], client: OpenAI, model: str) -> object:
     """The call's result, or the name of the SDK's exception."""
     try:
         return call(client, model)

@@ -17,8 +17,7 @@ pub fn whole(turn: &Turn, model: &str) -> Value {
         .calls
         .iter()
         .map(|call| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}));
-    let usage = json!({"input_tokens": turn.input_tokens, "output_tokens": turn.output_tokens});
-    message(model, thought.chain(text).chain(calls).collect(), Some(turn.stop(STOPS)), usage)
+    message(model, thought.chain(text).chain(calls).collect(), Some(turn.stop(STOPS)), usage(turn))
 }
 
 pub fn events(turn: &Turn, model: &str) -> Vec<Bytes> {
@@ -29,8 +28,8 @@ pub fn events(turn: &Turn, model: &str) -> Vec<Bytes> {
         ];
         (json!({"type": "thinking", "thinking": "", "signature": ""}), deltas)
     });
-    let words = turn.words().map(|word| json!({"type": "text_delta", "text": word}));
-    let text = (!turn.text.is_empty()).then(|| (json!({"type": "text", "text": ""}), words.collect()));
+    let pieces = turn.pieces().map(|piece| json!({"type": "text_delta", "text": piece}));
+    let text = (!turn.text.is_empty()).then(|| (json!({"type": "text", "text": ""}), pieces.collect()));
     let calls = turn.calls.iter().map(|call| {
         let deltas = call.halves().map(|half| json!({"type": "input_json_delta", "partial_json": half}));
         (json!({"type": "tool_use", "id": call.id, "name": call.name, "input": {}}), deltas.to_vec())
@@ -45,7 +44,7 @@ pub fn events(turn: &Turn, model: &str) -> Vec<Bytes> {
         events.push(json!({"type": "content_block_stop", "index": index}));
     }
     let ending = json!({"stop_reason": turn.stop(STOPS), "stop_sequence": null});
-    events.push(json!({"type": "message_delta", "delta": ending, "usage": {"output_tokens": turn.output_tokens}}));
+    events.push(json!({"type": "message_delta", "delta": ending, "usage": usage(turn)}));
     events.push(json!({"type": "message_stop"}));
     events.iter().map(named_event).collect()
 }
@@ -55,4 +54,8 @@ fn message(model: &str, content: Value, stop: Option<&str>, usage: Value) -> Val
         "id": fresh_id("msg_"), "type": "message", "role": "assistant", "model": model,
         "content": content, "stop_reason": stop, "stop_sequence": null, "usage": usage,
     })
+}
+
+fn usage(turn: &Turn) -> Value {
+    json!({"input_tokens": turn.input_tokens, "output_tokens": turn.output_tokens})
 }

@@ -26,7 +26,7 @@ pub fn events(turn: &Turn) -> Vec<Bytes> {
         let deltas = [json!({"text": thought.text}), json!({"signature": thought.signature})];
         (None, deltas.map(|delta| json!({"reasoningContent": delta})).to_vec())
     });
-    let text = (!turn.text.is_empty()).then(|| (None, turn.words().map(|word| json!({"text": word})).collect()));
+    let text = (!turn.text.is_empty()).then(|| (None, turn.pieces().map(|piece| json!({"text": piece})).collect()));
     let calls = turn.calls.iter().map(|call| {
         let deltas = call.halves().map(|half| json!({"toolUse": {"input": half}}));
         (Some(json!({"toolUse": {"toolUseId": call.id, "name": call.name}})), deltas.to_vec())

@@ -29,7 +29,7 @@ pub fn whole(turn: &Turn, model: &str) -> Value {
 pub fn events(turn: &Turn, model: &str, include_usage: bool) -> Vec<Bytes> {
     let mut deltas = vec![json!({"role": "assistant", "content": ""})];
     deltas.extend(turn.thought.iter().map(|thought| json!({"reasoning_content": thought.text})));
-    deltas.extend(turn.words().map(|word| json!({"content": word})));
+    deltas.extend(turn.pieces().map(|piece| json!({"content": piece})));
     for (index, call) in turn.calls.iter().enumerate() {
         let function = json!({"name": call.name, "arguments": ""});
         deltas.push(json!({"tool_calls": [{"index": index, "id": call.id, "type": "function", "function": function}]}));

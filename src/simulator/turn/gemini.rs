@@ -18,7 +18,7 @@ pub fn events(turn: &Turn) -> Vec<Bytes> {
 fn parts(turn: &Turn) -> Vec<Value> {
     let thought = turn.thought.iter().map(|thought| json!({"text": thought.text, "thought": true}));
     let calls = turn.calls.iter().map(|call| json!({"functionCall": {"name": call.name, "args": call.arguments}}));
-    let mut parts: Vec<_> = thought.chain(turn.words().map(|word| json!({"text": word}))).chain(calls).collect();
+    let mut parts: Vec<_> = thought.chain(turn.pieces().map(|piece| json!({"text": piece}))).chain(calls).collect();
     // The signature is on the first call, or else on the last part.
     let signed = parts.len().saturating_sub(turn.calls.len().max(1));
     if let Some((thought, part)) = turn.thought.as_ref().zip(parts.get_mut(signed)) {

@@ -19,6 +19,8 @@ pub struct Turn {
     /// Reasoning, which comes first.
     pub thought: Option<Thought>,
     pub text: String,
+    /// Splits a streamed text evenly over this many events. The default is one for each word.
+    pub text_events: Option<usize>,
     pub calls: Vec<ToolCall>,
     /// Whether it ends on the token limit.
     pub cut: bool,
@@ -43,7 +45,15 @@ pub struct ToolCall {
 
 impl Default for Turn {
     fn default() -> Self {
-        Self { thought: None, text: TEXT.into(), calls: Vec::new(), cut: false, input_tokens: 10, output_tokens: 5 }
+        Self {
+            thought: None,
+            text: TEXT.into(),
+            text_events: None,
+            calls: Vec::new(),
+            cut: false,
+            input_tokens: 10,
+            output_tokens: 5,
+        }
     }
 }
 
@@ -97,8 +107,15 @@ impl Turn {
         }
     }
 
-    fn words(&self) -> impl Iterator<Item = &str> {
-        self.text.split_inclusive(' ')
+    fn pieces(&self) -> impl Iterator<Item = &str> {
+        let (mut rest, mut left) = (self.text.as_str(), self.text_events);
+        std::iter::from_fn(move || {
+            let word = rest.split_inclusive(' ').next()?;
+            let length = left.map_or(word.len(), |left| rest.ceil_char_boundary(rest.len().div_ceil(left.max(1))));
+            let (piece, after) = rest.split_at(length);
+            (rest, left) = (after, left.map(|left| left.saturating_sub(1)));
+            Some(piece)
+        })
     }
 }
 

@@ -47,8 +47,8 @@ pub fn events(turn: &Turn, model: &str) -> Vec<Bytes> {
             (json!({"arguments": ""}), deltas.to_vec())
         } else if item["type"] == "message" {
             let added = json!({"type": "response.content_part.added", "content_index": 0, "part": part("")});
-            let deltas = turn.words().map(
-                |word| json!({"type": "response.output_text.delta", "content_index": 0, "delta": word, "logprobs": []}),
+            let deltas = turn.pieces().map(
+                |piece| json!({"type": "response.output_text.delta", "content_index": 0, "delta": piece, "logprobs": []}),
             );
             (json!({"content": []}), [added].into_iter().chain(deltas).collect())
         } else {

@@ -4,7 +4,6 @@ use crate::wire::json::{JsonError, Scanner};
 use crate::wire::shared::read::{Field, fields};
 use crate::wire::shared::seal::{Seal, SealKind};
 use crate::wire::shared::{CallPiece, Event, Events, Stop, weigh};
-use crate::wire::state::StateId;
 use crate::wire::{Class, Reading, Usage};
 
 pub fn read_answer<'a>(data: &'a [u8], reading: &mut Reading, events: &mut Events<'a>) -> Result<Class, JsonError> {
@@ -64,10 +63,6 @@ pub fn read_answer<'a>(data: &'a [u8], reading: &mut Reading, events: &mut Event
             merge_usage(usage, reading);
         }
     }
-    reading.issued.extend(events.iter().filter_map(|event| match event {
-        Event::Seal(seal) if seal.kind == SealKind::Claude => Some(StateId::of(&seal.payload.decoded())),
-        _ => None,
-    }));
     if reason.is_set() {
         reading.finished_choices = 1;
         events.extend(details.get("explanation").text().filled().map(Event::Refusal));

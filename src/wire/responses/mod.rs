@@ -11,5 +11,5 @@ pub(super) use adapt::adapt;
 pub(super) use inspect::{inspect_event, inspect_whole};
 pub(super) use read_answer::{read_event, read_whole};
 pub(super) use read_request::read_request;
-pub(super) use write_answer::AnswerWriter;
+pub(super) use write_answer::{AnswerWriter, response_id};
 pub(super) use write_request::write_request;

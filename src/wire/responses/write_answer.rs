@@ -23,6 +23,10 @@ pub struct AnswerWriter {
 /// An item's id, from its answer and position.
 struct ItemId<'a>(&'a Answer, BlockKind, usize);
 
+pub fn response_id(answer: &Answer) -> String {
+    ["resp_", MARK, &answer.nonce].concat()
+}
+
 impl AnswerWriter {
     pub fn new(request: &Request) -> Self {
         let mut echo = Vec::with_capacity(192);
@@ -78,7 +82,7 @@ impl AnswerWriter {
     }
 
     fn response(&self, answer: &Answer, done: bool, out: &mut Vec<u8>) {
-        put!(out, r#"{"id":"resp_"#, MARK, answer.nonce.as_str(), r#"","object":"response","created_at":"#);
+        put!(out, r#"{"id":""#, response_id(answer).as_str(), r#"","object":"response","created_at":"#);
         put!(out, answer.created, r#","model":"#, Text(&answer.model), r#","status":""#);
         match cut_by(answer).filter(|_| done) {
             Some(reason) => put!(out, r#"incomplete","incomplete_details":{"reason":""#, reason, "\"}"),

@@ -4,8 +4,9 @@ use smallvec::SmallVec;
 
 use super::Text;
 use super::read::Field;
-use super::seal::Seal;
+use super::seal::{Seal, SealKind};
 use crate::wire::json::Json;
+use crate::wire::state::StateId;
 use crate::wire::{Reading, TextWeight};
 
 #[derive(Debug)]
@@ -50,13 +51,19 @@ pub enum Stop {
     Filtered,
 }
 
-/// Adds the events' size to the estimate of the output, and says whether they hold any content.
+/// Adds the events' size to the estimate of the output, notes their signatures, and says whether they hold any content.
 pub fn weigh(events: &[Event<'_>], reading: &mut Reading) -> bool {
     let mut content = false;
     for event in events {
         let weight = match event {
             Event::Text(text) | Event::Refusal(text) | Event::Thought(text) if !text.is_empty() => text.weight(),
             Event::Call(piece) => piece.arguments.0.map(Json::weight).unwrap_or_default(),
+            // These reach an Anthropic client unwrapped, so only a record can tell their issuer.
+            Event::Seal(seal) if seal.kind == SealKind::Claude => {
+                reading.issued.push(StateId::of(&seal.payload.decoded()));
+                content = true;
+                continue;
+            }
             Event::Seal(_) | Event::Detail(_) | Event::Stop(..) => {
                 content = true;
                 continue;

@@ -88,6 +88,10 @@ impl Sequencer {
         }
     }
 
+    pub fn answer(&self) -> &Answer {
+        &self.answer
+    }
+
     /// Whether the answer has outgrown what we are willing to keep of it.
     pub fn is_full(&self) -> bool {
         self.kept_bytes > MAX_KEPT_BYTES || self.answer.blocks.len() + self.held.len() + self.calls.len() > MAX_BLOCKS

@@ -6,6 +6,7 @@ use crate::wire::fault::ProviderError;
 use crate::wire::json::Json;
 use crate::wire::reading::{Payload, judge_whole};
 use crate::wire::shared::{Event, Events, Sequencer};
+use crate::wire::state::StateId;
 use crate::wire::{ApiError, Class, Dialect, Reading, anthropic, bedrock, chat, gemini, responses, sse};
 
 const TOO_LARGE: &str = "the answer is too large to translate";
@@ -40,6 +41,7 @@ impl Reply {
                 return embeddings.write_answer(body, reading).map(Bytes::from).ok_or_else(missing);
             }
         };
+        note_own_id(&sequencer, self.client, reading);
         let mut events = Events::new();
         let class = match self.provider {
             Dialect::Chat => chat::read_answer(body, reading, &mut events),
@@ -141,10 +143,10 @@ impl Stream {
                 }
                 // Some chat servers leave out the terminator.
                 if !self.over && self.provider == Dialect::Chat && reading.finished_choices > 0 {
-                    self.end();
+                    self.end(reading);
                 }
             }
-            Framer::Gemini(framer) if framer.buffered() == 0 && reading.finished_choices > 0 => self.end(),
+            Framer::Gemini(framer) if framer.buffered() == 0 && reading.finished_choices > 0 => self.end(reading),
             Framer::Gemini(_) | Framer::Bedrock(_) => {}
         }
     }
@@ -167,12 +169,16 @@ impl Stream {
         if self.sequencer.is_full() {
             self.fail(TOO_LARGE.into(), reading);
         } else if class == Class::End {
-            self.end();
+            self.end(reading);
         }
     }
 
-    fn end(&mut self) {
+    fn end(&mut self, reading: &mut Reading) {
         self.over = true;
+        // An empty stream that names state would pass for an answer.
+        if reading.usage.is_some() || reading.finished_choices > 0 {
+            note_own_id(&self.sequencer, self.client, reading);
+        }
         self.sequencer.end();
     }
 
@@ -185,6 +191,13 @@ impl Stream {
         self.over = true;
         let frame = reading.error.as_ref().map(|error| ApiError::from_provider(error.implied_status(), error));
         self.sequencer.frames.ready.extend(frame.map(|error| (Class::Error, error.event(self.client))));
+    }
+}
+
+/// A follow-up that names the id which we made up then comes back to this provider, and is told that it stores nothing.
+fn note_own_id(sequencer: &Sequencer, client: Dialect, reading: &mut Reading) {
+    if client == Dialect::Responses {
+        reading.issued.push(StateId::of(&responses::response_id(sequencer.answer())));
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::wire::Dialect;
+use super::Dialect;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Said {

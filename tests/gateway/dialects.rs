@@ -1,1 +1,0 @@
-//! Any client dialect reaches any provider.
