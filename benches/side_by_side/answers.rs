@@ -7,7 +7,8 @@ use http::Response;
 use memchr::memmem;
 use serde::Deserialize;
 use tokenweir::simulator::openai::Answer;
-use tokenweir::simulator::{Gate, Reply, Request};
+use tokenweir::simulator::{Gate, Reply, Request, Step, Turn, dialect_of};
+use tokenweir::wire::Dialect;
 
 use crate::Result;
 use crate::prompts::{MODEL, ticket};
@@ -27,11 +28,25 @@ fn text(request: &[u8]) -> String {
     )
 }
 
+/// The answer of an Anthropic provider, if the request is for one.
+fn in_messages(request: &Request) -> Option<Reply> {
+    let turn = || Turn { text: text(&request.body), text_events: Some(EVENTS), ..Turn::default() };
+    (dialect_of(request) == Some(Dialect::Anthropic)).then(|| turn().reply(request))
+}
+
 pub fn at_once(request: &Request, _: &Gate) -> Reply {
+    if let Some(reply) = in_messages(request) {
+        return reply;
+    }
     Answer::to(request).text(text(&request.body)).reply()
 }
 
 pub fn paced(request: &Request, _: &Gate) -> Reply {
+    if let Some(reply) = in_messages(request) {
+        let is_text = |step: &Step| matches!(step, Step::Send(event) if memmem::find(event, b"text_delta").is_some());
+        let paced = |step| [is_text(&step).then_some(Step::Pause(EVENT_INTERVAL)), Some(step)];
+        return Reply { steps: reply.steps.into_iter().flat_map(paced).flatten().collect(), ..reply };
+    }
     Answer::to(request).text(text(&request.body)).events(EVENTS).interval(EVENT_INTERVAL).reply()
 }
 

@@ -31,6 +31,14 @@ pub const CONTESTANTS: &[Contestant] = &[
          --history-backend none --log-level warn",
     ),
     Contestant::tokenweir("tokenweir", "{}"),
+    Contestant {
+        workloads: &["small", "large", "event"],
+        ..Contestant::tokenweir("tokenweir-anthropic", "providers: { main: { kind: anthropic } }")
+    },
+    Contestant {
+        workloads: &["small", "large", "event"],
+        ..Contestant::tokenweir("tokenweir-responses", "providers: { main: { api: responses } }")
+    },
 ];
 
 pub struct Contestant {

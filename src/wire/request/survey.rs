@@ -51,7 +51,7 @@ impl Survey {
         let structured = matches!(scanner.peek(), Some(b'{' | b'['));
         let (role, in_prompt) = match &*key {
             b"input" | b"items" => (Role::Items, true),
-            b"files" => (Role::Text, false),
+            b"files" | b"images" | b"mask" | b"requests" => (Role::Text, false),
             b"messages" | b"tools" | b"prompt" | b"system" | b"instructions" | b"suffix" => (Role::Text, true),
             b"previous_response_id" => (Role::Stored("previous_response_id"), false),
             b"conversation" => (Role::Stored("conversation"), false),
