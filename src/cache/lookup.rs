@@ -20,7 +20,7 @@ use super::metrics::Status;
 use super::prompt::Prompt;
 use super::store::{Epoch, Stored};
 use super::{Cache, Policy, batch};
-use crate::call::{Answer, Body, CacheHints, Call, Origin};
+use crate::call::{Answer, Body, Call, Origin};
 use crate::telemetry::{Journal, Outcome};
 use crate::wire::{ApiError, Class, Usage};
 
@@ -207,7 +207,7 @@ impl Lookup<'_> {
             (own.tenant, own.key) = (caller.tenant_name.clone(), caller.key_name.clone());
             (own.route, own.stream) = (Some(self.policy.route.clone()), request.facts().stream);
         }
-        (call.journal, call.depth, call.cache) = (journal.clone(), 0, CacheHints::default());
+        (call.journal, call.depth) = (journal.clone(), 0);
         self.count(&call, Status::Refresh);
         let intake = self.intake(&call, Wanted::Answer(entry.key, entry.asked.clone()));
         *intake.labels.lock() = entry.labels.clone();

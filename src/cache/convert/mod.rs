@@ -7,6 +7,8 @@ mod chat;
 mod messages;
 mod node;
 mod responses;
+#[cfg(test)]
+mod tests;
 
 pub use node::Node;
 

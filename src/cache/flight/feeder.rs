@@ -8,9 +8,9 @@ use futures_util::FutureExt;
 use http::StatusCode;
 use parking_lot::Mutex;
 
-use super::{Flight, Head, Log, Whole};
+use super::{Flight, Head, Whole, size};
 use crate::cache::entry::{Content, Recording};
-use crate::call::{Answer, Body, Call, Event, Origin, Source};
+use crate::call::{Answer, Body, Call, Origin, Source};
 use crate::wire::{Class, Reading};
 
 /// However it ends, no reader is left waiting.
@@ -102,26 +102,25 @@ impl Feeder {
         whole
     }
 
-    /// Past its bound, the log keeps only its latest events, and the fastest reader sets the provider's pace.
+    /// Keeps the log within `max_entry` on either side of the fastest reader, which thus sets the provider's pace.
     async fn make_room(&self) {
-        let flight = &*self.flight;
-        let is_full = |log: &Log| log.bytes > flight.intake.cache.max_entry;
-        while is_full(&flight.log.borrow()) {
-            flight.flights().close(flight, || true);
-            flight.log.send_if_modified(|log| {
-                while is_full(log)
-                    && log.dropped < flight.furthest.load(Relaxed)
-                    && let Some(oldest) = log.events.pop_front()
-                {
-                    log.bytes -= size(&oldest);
-                    log.dropped += 1;
-                }
-                false
-            });
-            if is_full(&flight.log.borrow()) {
-                flight.progress.notified().await;
-            }
+        let (flight, bound) = (&*self.flight, self.flight.intake.cache.max_entry);
+        let written = flight.log.borrow().bytes;
+        if written <= bound {
+            return;
         }
+        flight.flights().close(flight, || true);
+        while written > flight.furthest.load(Relaxed) + bound {
+            flight.progress.notified().await;
+        }
+        flight.log.send_if_modified(|log| {
+            let stale = flight.furthest.load(Relaxed).saturating_sub(bound);
+            while let Some(oldest) = log.events.pop_front_if(|oldest| log.dropped_bytes + size(oldest) <= stale) {
+                log.dropped_bytes += size(&oldest);
+                log.dropped += 1;
+            }
+            false
+        });
     }
 }
 
@@ -130,8 +129,4 @@ impl Drop for Feeder {
         self.flight.flights().close(&self.flight, || true);
         self.flight.log.send_modify(|log| log.over = true);
     }
-}
-
-fn size(event: &Event) -> usize {
-    event.bytes.len() + size_of::<Event>()
 }

@@ -49,7 +49,7 @@ struct Flight {
     id: FlightId,
     intake: Intake,
     log: watch::Sender<Log>,
-    /// How many events the fastest reader has taken.
+    /// How many bytes the fastest reader has taken.
     furthest: AtomicUsize,
     progress: Notify,
 }
@@ -60,6 +60,8 @@ struct Log {
     events: VecDeque<Event>,
     /// How many events have been dropped from the front, to stay within the bound.
     dropped: usize,
+    dropped_bytes: usize,
+    /// Of all events, the dropped ones included.
     bytes: usize,
     /// Set with a successful plain answer, or with a stream's terminator.
     whole: Option<Arc<Whole>>,
@@ -171,4 +173,9 @@ impl Flight {
             self.intake.keep(&content, &whole.origin);
         }
     }
+}
+
+/// What an event counts for in a log.
+fn size(event: &Event) -> usize {
+    event.bytes.len() + size_of::<Event>()
 }

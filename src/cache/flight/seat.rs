@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use http::StatusCode;
 use tokio::sync::watch;
 
-use super::{Flight, Head, Log, Whole, feeder};
+use super::{Flight, Head, Log, Whole, feeder, size};
 use crate::cache::entry::Form;
 use crate::call::{Answer, Body, Call, Event, Review, Source};
 use crate::telemetry::Journal;
@@ -18,6 +18,7 @@ pub struct Seat {
     log: watch::Receiver<Log>,
     /// How many events have been taken. `None` after falling behind.
     cursor: Option<usize>,
+    taken_bytes: usize,
     form: Form,
     review: Option<Review>,
     /// A follower's journal, which is credited with what it did not pay.
@@ -30,6 +31,7 @@ impl Seat {
             log: flight.log.subscribe(),
             flight,
             cursor: Some(0),
+            taken_bytes: 0,
             form: Form::of(&call.request),
             review: call.cache.review.clone(),
             saver: follows.then(|| call.journal.clone()),
@@ -92,7 +94,8 @@ impl Source for Seat {
             };
             let Some(event) = event else { return Some(self.left_behind()) };
             self.cursor = Some(cursor + 1);
-            if self.flight.furthest.fetch_max(cursor + 1, Relaxed) <= cursor {
+            self.taken_bytes += size(&event);
+            if self.flight.furthest.fetch_max(self.taken_bytes, Relaxed) < self.taken_bytes {
                 self.flight.progress.notify_one();
             }
             if event.class == Class::End {
