@@ -5,8 +5,9 @@ use std::time::Instant;
 use http::StatusCode;
 use parking_lot::Mutex;
 
-use super::{Reply, respond, text};
+use super::{Reply, canary, respond, text};
 use crate::pipeline::Pipeline;
+use crate::routing::Health;
 use crate::wire::ApiError;
 
 /// Providers' health does not count: a load balancer that dropped every gateway in an outage would only hide the errors.
@@ -26,6 +27,7 @@ pub fn metrics(pipeline: &Pipeline) -> Reply {
     static SCRAPING: Mutex<()> = Mutex::new(());
     let _only = SCRAPING.lock();
     report_health(pipeline);
+    report_canaries(pipeline);
     pipeline.services.queue.report(pipeline.snapshot.providers().iter().flat_map(|provider| &provider.limiter));
     pipeline.services.cache.report();
     let rendered = pipeline.services.telemetry.metrics.render();
@@ -38,17 +40,33 @@ pub fn metrics(pipeline: &Pipeline) -> Reply {
 fn report_health(pipeline: &Pipeline) {
     let (snapshot, gauge) = (&pipeline.snapshot, &pipeline.services.telemetry.metrics.instance_up);
     gauge.reset();
-    for target in snapshot.routes.routes().flat_map(|route| route.all_targets()) {
+    let canaries = canary::all(pipeline).map(|(_, canary)| &canary.target);
+    for target in snapshot.routes.routes().flat_map(|route| route.all_targets()).chain(canaries) {
         let provider = &snapshot.provider(target.provider).upstream;
-        for instance in &provider.instances {
-            gauge.with_label_values(&[&*provider.name, &instance.label, target.model_for("*")]).set(1);
+        for (instance, health) in provider.instances.iter().zip(&target.health.instances).filter(is_present) {
+            gauge
+                .with_label_values(&[&*provider.name, &instance.name(), target.model_for("*")])
+                .set(health.passes_checks().into());
         }
     }
     for provider in snapshot.providers() {
-        for (instance, health) in provider.upstream.instances.iter().zip(&provider.health.instances) {
+        for (instance, health) in provider.upstream.instances.iter().zip(&provider.health.instances).filter(is_present)
+        {
             for (model, up) in health.report(Instant::now()) {
-                gauge.with_label_values(&[&*provider.upstream.name, &instance.label, &model]).set(up.into());
+                gauge.with_label_values(&[&*provider.upstream.name, &instance.name(), &model]).set(up.into());
             }
         }
+    }
+}
+
+fn is_present<T>((_, health): &(T, &Health)) -> bool {
+    health.is_present()
+}
+
+fn report_canaries(pipeline: &Pipeline) {
+    let gauge = &pipeline.services.telemetry.metrics.canary_rolled_back;
+    gauge.reset();
+    for (route, canary) in canary::all(pipeline) {
+        gauge.with_label_values(&[&*route.name, &canary.target.name]).add(canary.is_rolled_back().into());
     }
 }

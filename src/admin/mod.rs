@@ -1,6 +1,7 @@
 //! The admin listener: health, metrics and the admin API.
 
 mod cache;
+mod canary;
 mod health;
 mod keys;
 mod usage;
@@ -45,6 +46,8 @@ impl Admin {
                 health::metrics(&pipeline)
             }
             ("GET", "/admin/usage") => usage::report(&pipeline, session.req_header().uri.query()).await,
+            ("GET", "/admin/canaries") => canary::list(&pipeline),
+            ("POST", "/admin/canaries/reset") => canary::reset(&pipeline, session.req_header().uri.query()),
             (_, path) if keys::serves(path) => keys::serve(pipeline, session).await,
             (_, path) if path.starts_with("/admin/cache/") => cache::serve(pipeline, session).await,
             _ => Err(ApiError::new(

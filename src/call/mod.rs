@@ -26,6 +26,9 @@ pub trait Gateway: Send + Sync {
 
     /// For the cache: the part of the path that lies below it, on the route at this position.
     async fn fetch(&self, call: Call, route: usize) -> Answer;
+
+    /// Sends a copy of a call to the canary of the route at this position, and discards the answer.
+    async fn mirror(&self, copy: Call, route: usize);
 }
 
 /// A tenant's position in its snapshot.

@@ -15,7 +15,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Outcome {
-    let Snapshot { config, .. } = &Snapshot::compile(Config::load(&arguments.config)?)?;
+    let Snapshot { config, .. } = &Snapshot::compile(Config::load(&arguments.config)?, &Default::default())?;
     config.tls.as_ref().map(load_certificate).transpose()?;
     let (providers, routes, tenants) = (config.providers.len(), config.routes.len(), config.tenants.len());
     print(format!("The configuration is valid. Providers: {providers}, routes: {routes}, tenants: {tenants}."))

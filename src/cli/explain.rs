@@ -39,7 +39,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Outcome {
-    let snapshot = Snapshot::compile(Config::load(&arguments.config)?)?;
+    let snapshot = Snapshot::compile(Config::load(&arguments.config)?, &Default::default())?;
     let (caller, request) = (caller(&snapshot.config, arguments.tenant.as_deref())?, request(&arguments)?);
     let headers = arguments.headers.iter().map(|line| header(line)).collect::<Result<HeaderMap, _>>()?;
     let Routed { route, candidates, need } = Routed::preview(&snapshot, &caller, &headers, &request)
@@ -53,6 +53,7 @@ pub fn run(arguments: Arguments) -> Outcome {
         let described: Vec<_> = usable.map(|target| describe(&snapshot, target, model)).collect();
         lines.extend((!described.is_empty()).then(|| heading.to_owned()).into_iter().chain(described));
     }
+    lines.extend(super::explain_choice::lines(&snapshot, route, &candidates, &request));
     let Timeouts { connect, first_token, answer, idle, total } = route.timeouts;
     lines.push(format!(
         "timeouts: connect {connect}, first_token {first_token}, answer {answer}, idle {idle}, total {total}"
@@ -109,7 +110,12 @@ fn header(line: &str) -> Result<(HeaderName, HeaderValue), String> {
 
 fn describe(snapshot: &Snapshot, target: &Target, model: &str) -> String {
     let provider = &snapshot.provider(target.provider).upstream;
-    let urls: Vec<_> = provider.instances.iter().map(|instance| &*instance.label).collect();
+    let urls: Vec<_> = provider
+        .instances
+        .iter()
+        .filter(|instance| instance.seat().is_none())
+        .map(|instance| &*instance.label)
+        .collect();
     let mut line = format!(
         "  - {} as {}, weight {}, at {}",
         provider.name,

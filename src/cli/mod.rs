@@ -4,6 +4,7 @@ mod cache;
 mod check;
 mod demo;
 mod explain;
+mod explain_choice;
 mod key;
 mod models;
 mod serve;

@@ -22,7 +22,7 @@ pub enum Command {
 
 pub fn run(Command::Pull { config, mut names }: Command) -> Outcome {
     match config {
-        Some(file) => names.extend(used_by(&Snapshot::compile(Config::load(&file)?)?)),
+        Some(file) => names.extend(used_by(&Snapshot::compile(Config::load(&file)?, &Default::default())?)),
         None if names.is_empty() => names.push(ModelSource::default()),
         None => {}
     }

@@ -1,7 +1,10 @@
 //! The configuration file: its types, and the checks that need nothing but the file. Data only.
 
+mod balance;
 mod budget;
 mod cache;
+mod canary;
+mod discovery;
 mod error;
 mod jwt;
 mod load;
@@ -22,8 +25,11 @@ use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+pub use balance::{AdaptiveConfig, Affinity, Balance, Factor, LatencyConfig, Percent, PrefixConfig, Score, Tag};
 pub use budget::{BudgetConfig, BudgetShare, CalendarUnit, Downgrade, LedgerConfig, RequestCap};
 pub use cache::*;
+pub use canary::CanaryConfig;
+pub use discovery::{Discover, Headroom, HealthCheck};
 pub use error::{ConfigError, Located, Place, suggest};
 pub use jwt::{JwksSource, JwtConfig};
 pub use load::read_text;
@@ -31,7 +37,7 @@ pub use price::{PriceConfig, PriceListConfig};
 pub use priority::Priority;
 pub use provider::{Ejection, HttpVersion, ProviderConfig, ProviderUrl};
 pub use queue::{Concurrency, EndUserLimits, QueueConfig, Reserve};
-pub use route::{Balance, RouteConfig, TargetConfig, Timeouts, When};
+pub use route::{RouteConfig, TargetConfig, Timeouts, When};
 pub use secret::Secret;
 use serde::{Deserialize, Deserializer};
 pub use tenant::{Expiry, KeyConfig, KeyHash, RateLimits, TenantConfig, TenantLimitsConfig};

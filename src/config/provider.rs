@@ -9,8 +9,8 @@ use serde::Deserialize;
 use url::Url;
 
 use super::{
-    Api, AwsCredentials, Concurrency, FilePath, Header, Interval, List, Located, Place, ProviderKind, RateLimits,
-    Secret, Switch,
+    Api, AwsCredentials, Concurrency, Discover, FilePath, Header, Headroom, HealthCheck, Interval, List, Located,
+    Place, ProviderKind, RateLimits, Secret, Switch,
 };
 
 #[derive(Debug, Default, Deserialize)]
@@ -43,6 +43,13 @@ pub struct ProviderConfig {
     pub concurrency: Option<Concurrency>,
     pub limits: RateLimits,
     pub ejection: Switch<Ejection>,
+    #[serde(deserialize_with = "super::discovery::opt_in")]
+    pub discover: Option<Discover>,
+    #[serde(deserialize_with = "super::discovery::opt_in")]
+    pub health_check: Option<HealthCheck>,
+    /// How long a new instance takes to reach its full share.
+    pub slow_start: Option<Interval>,
+    pub headroom: Headroom,
     #[serde(skip)]
     pub place: Place,
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::Deserialize;
 
-use super::{CacheConfig, Header, Interval, JsonText, List, Located, Place};
+use super::{Balance, CacheConfig, CanaryConfig, Header, Interval, JsonText, List, Located, Place, Score, Tag};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -18,6 +18,7 @@ pub struct RouteConfig {
     pub targets: List<TargetConfig>,
     pub fallback: List<TargetConfig>,
     pub balance: Balance,
+    pub canary: Option<CanaryConfig>,
     pub timeouts: Timeouts,
     pub hedge_after: Option<Interval>,
     /// Repeats to an instance that has already failed this call. One by default.
@@ -36,7 +37,7 @@ impl RouteConfig {
     }
 
     pub fn all_targets(&self) -> impl Iterator<Item = &TargetConfig> {
-        self.targets.iter().chain(self.fallback.iter())
+        self.targets.iter().chain(self.fallback.iter()).chain(self.canary.iter().map(|canary| &canary.target))
     }
 }
 
@@ -51,6 +52,10 @@ pub struct When {
     pub max_prompt_tokens: Option<u64>,
     pub tools: Option<bool>,
     pub images: Option<bool>,
+    /// Any one of them, from the request or from its tenant.
+    pub tags: List<Tag>,
+    pub min_complexity: Option<Score>,
+    pub max_complexity: Option<Score>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -71,13 +76,6 @@ pub struct TargetConfig {
     #[serde(default)]
     pub drop_tools: List<String>,
     pub context_window: Option<u64>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Balance {
-    #[default]
-    Weighted,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]

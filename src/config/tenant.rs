@@ -14,7 +14,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{
     BudgetConfig, Downgrade, EndUserLimits, FilePath, Interval, List, Located, Place, Priority, Rate, RequestCap,
-    Secret, Shape,
+    Secret, Shape, Tag,
 };
 
 #[derive(Debug, Default, Deserialize)]
@@ -27,6 +27,8 @@ pub struct TenantConfig {
     pub providers: Option<List<Located<String>>>,
     pub priority: Priority,
     pub limits: TenantLimitsConfig,
+    /// Business tags that all its calls carry, for routes' conditions.
+    pub tags: List<Tag>,
     #[serde(skip)]
     pub place: Place,
 }

@@ -61,6 +61,7 @@ impl Config {
         for tenant in route.when.tenant.iter().flat_map(|names| names.iter()) {
             check_name("tenant", tenant, &self.tenants)?;
         }
+        self.check_choice(route)?;
         for target in route.all_targets() {
             check_name("provider", &target.provider, &self.providers)?;
             if let Some(field) =
@@ -127,6 +128,7 @@ impl Config {
 }
 
 fn check_provider(provider: &ProviderConfig) -> Checked {
+    provider.check_discovery()?;
     if provider.concurrency.is_some() && provider.limits.concurrency.is_some() {
         return Err(provider.place.error("`concurrency` is set both here and under `limits`. Keep one of them."));
     }

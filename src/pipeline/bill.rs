@@ -6,6 +6,7 @@ use super::Services;
 use super::bill_fare::Fare;
 use crate::call::Caller;
 use crate::limits::{Allowance, Hold};
+use crate::routing::{Ending, Watch};
 use crate::telemetry::{AttemptResult, Journal};
 use crate::tenant::Issuer;
 use crate::upstream::Progress;
@@ -23,6 +24,8 @@ pub struct Bill {
     pub estimated_prompt: u64,
     pub fare: Fare,
     pub progress: Progress,
+    /// Set where the route learns from its attempts.
+    pub watch: Option<Box<Watch>>,
     /// `Cancelled` until something else is known.
     pub result: AttemptResult,
     /// Whether the provider got as far as content.
@@ -66,6 +69,15 @@ impl Drop for Bill {
         self.allowance.spend(usage.total());
         if let Some(room) = &self.room {
             room.spend(usage.total());
+        }
+        if let Some(watch) = &self.watch {
+            let ending = match self.result {
+                AttemptResult::Ok => Ending::Whole { output_tokens: usage.output },
+                AttemptResult::Cancelled => Ending::Cancelled,
+                AttemptResult::ClientError => Ending::Refused,
+                _ => Ending::Failed,
+            };
+            watch.end(ending, std::time::Instant::now());
         }
         self.services.telemetry.metrics.count_attempt(&self.issuer.provider, self.result);
         let ledger = self.services.telemetry.ledger.as_deref();

@@ -64,6 +64,26 @@ impl Fare {
         Ok(fare)
     }
 
+    /// A mirrored copy is the operator's expense: it is in the ledger under its route, and in no tenant's budget.
+    pub fn of_mirror(pipeline: &Pipeline, copy: &Call, target: &Target) -> Self {
+        let provider = &pipeline.snapshot.provider(target.provider).upstream.name;
+        let model = target.model.as_ref().unwrap_or(&copy.request.facts().model);
+        let route = copy.journal.entry().route.clone();
+        let series = Series {
+            tenant: None,
+            key: None,
+            agent: None,
+            route,
+            provider: Some(provider.clone()),
+            model: Some(model.clone()),
+        };
+        Self {
+            price: pipeline.snapshot.prices.find(provider, model),
+            row: Some((Timestamp::now(), series)),
+            purse: None,
+        }
+    }
+
     async fn reserve(
         &self,
         pipeline: &Pipeline,

@@ -186,7 +186,10 @@ impl<'a> Failover<'a> {
     }
 
     fn give_up(self) -> Result<Answer, ApiError> {
-        let Some(crash) = self.last_crash else {
+        // After a canary's failure, the client is told why the stable targets had no room.
+        let is_clients =
+            |crash: &Crash<'_>| !crash.candidate.is_canary() || self.last_refusal.is_none() && self.unpaid.is_none();
+        let Some(crash) = self.last_crash.filter(|crash| is_clients(crash)) else {
             let nothing_tried = || {
                 ApiError::new(StatusCode::BAD_GATEWAY, "no_target", "No target could be tried. Send the request again.")
             };

@@ -10,8 +10,9 @@ use super::live::Live;
 use super::verdict::{self, Verdict};
 use super::{PROVIDER_HEADER, Pipeline, admit, route};
 use crate::call::{Answer, Body, Call, Origin};
+use crate::config::Mode;
 use crate::limits::{Allowance, Hold, Signal};
-use crate::routing::{Candidate, Route, Setback};
+use crate::routing::{Candidate, Reason, Route, Setback};
 use crate::telemetry::AttemptResult;
 use crate::upstream::{Attempt, Failure, Progress, Provider, Reply, ReplyBody};
 use crate::wire::translate::Translated;
@@ -42,6 +43,11 @@ impl<'a> Flight<'a> {
         let (timeouts, model, now) = (route.timeouts, self.model(), Instant::now());
         let mut bill = self.open_bill();
         candidate.health().attempting(model, now.into_std());
+        bill.watch = route.watch(candidate, call.request.facts().stream, now.into_std());
+        // A forwarded credential's quota is the client's own.
+        if route.has_choice && pipeline.snapshot.mode != Mode::Forwarding {
+            bill.progress.quota.headroom = candidate.target.health.headroom;
+        }
 
         let (setting, limit) = match call.request.facts().stream {
             true => ("first_token", timeouts.first_token),
@@ -88,6 +94,7 @@ impl<'a> Flight<'a> {
             room: self.room.take(),
             estimated_prompt: self.call.request.facts().prompt_tokens,
             progress: Progress::default(),
+            watch: None,
             result: AttemptResult::Cancelled,
             produced: false,
         }
@@ -97,6 +104,7 @@ impl<'a> Flight<'a> {
         if self.call.depth == 0 {
             let mut entry = self.call.journal.entry();
             (entry.provider, entry.model) = (Some(name.clone()), Some(self.model().clone()));
+            entry.choice = self.candidate.reason.label();
         }
     }
 
@@ -110,6 +118,7 @@ impl<'a> Flight<'a> {
             });
         }
         bill.record_ids();
+        self.learn(&mut bill);
         bill.fare.add_warning(&mut headers);
         // A hedge that began later may have lost.
         self.note_provider(&provider.name);
@@ -125,12 +134,32 @@ impl<'a> Flight<'a> {
             }
         };
         self.candidate.health().succeeded(self.model());
-        let origin = Some(Origin { provider: provider.name.clone(), model: self.model().clone() });
+        let origin = (!self.candidate.is_canary())
+            .then(|| Origin { provider: provider.name.clone(), model: self.model().clone() });
         Answer { status, origin, ..Answer::ok(headers, body) }
     }
 
+    /// Tells routing of an answer.
+    fn learn(&self, bill: &mut Bill) {
+        if let Some(pause) = bill.progress.quota.pause {
+            self.candidate.health().nearly_empty(self.model(), pause, std::time::Instant::now());
+        }
+        let Some(watch) = &mut bill.watch else { return };
+        watch.answered(std::time::Instant::now());
+        if self.call.depth == 0 && self.candidate.reason != Reason::Mirror {
+            watch.invite_feedback(
+                &bill.services.ballots,
+                self.call.journal.id().as_bytes(),
+                &self.call.caller.tenant_name,
+            );
+        }
+    }
+
     fn crash(&self, failure: Failure, mut bill: Bill, provider: &'a Provider) -> Box<Crash<'a>> {
-        let verdict = verdict::judge(&failure, self.pipeline.snapshot.mode, self.candidate.target.model.is_some());
+        let mut verdict = verdict::judge(&failure, self.pipeline.snapshot.mode, self.candidate.target.model.is_some());
+        if self.candidate.is_canary() && verdict.result == AttemptResult::ClientError {
+            verdict.setback = Setback::Disputed;
+        }
         bill.result = verdict.result;
         if let Some((room, signal)) = bill.room.as_mut().zip(admit::strain(verdict.result)) {
             room.report(signal);

@@ -5,12 +5,15 @@ mod bill;
 mod bill_fare;
 mod cached;
 mod failover;
+mod feedback;
 mod fit;
 mod flight;
 mod live;
+mod mirror;
 mod models;
 mod passage;
 mod pinning;
+mod probe;
 mod route;
 mod spend;
 mod spend_report;
@@ -21,13 +24,14 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use http::HeaderName;
 pub use passage::Passage;
+pub use probe::start_probes;
 pub use route::Routed;
 pub use spend_report::Standing;
 
 use crate::cache::Cache;
 use crate::call::{Answer, Call, Gateway, MemoryBudget};
 use crate::limits::Queue;
-use crate::routing::Route;
+use crate::routing::{Ballots, Memory, Route};
 use crate::snapshot::Snapshot;
 use crate::telemetry::Telemetry;
 use crate::tenant::{KeyStore, Ownership};
@@ -39,6 +43,9 @@ pub const PROVIDER_HEADER: HeaderName = HeaderName::from_static("x-tokenweir-pro
 pub struct Services {
     pub telemetry: Arc<Telemetry>,
     pub ownership: Ownership,
+    /// Health, and what strategies and canaries have learnt.
+    pub memory: Memory,
+    pub ballots: Ballots,
     pub cache: Arc<Cache>,
     pub queue: Arc<Queue>,
     pub keys: Arc<KeyStore>,
@@ -60,6 +67,10 @@ impl Gateway for Pipeline {
     async fn fetch(&self, call: Call, route: usize) -> Answer {
         let dialect = call.request.endpoint().dialect();
         self.answer_missed(call, route).await.unwrap_or_else(|error| Answer::error(&error, dialect))
+    }
+
+    async fn mirror(&self, copy: Call, route: usize) {
+        self.run_mirror(copy, route).await;
     }
 }
 
@@ -84,6 +95,9 @@ impl Pipeline {
         let home = self.locate_state(&call.caller, &call.request.facts().state_refs, route).await?;
         let mut routed = Routed::new(&self.snapshot, route, &call.caller, &call.request, home.as_ref())?;
         self.prefer_signer(&call, &mut routed.candidates);
+        if let Some(canary) = route.canary.as_ref().filter(|canary| canary.is_mirror()) {
+            self.start_mirror(&call, route, canary);
+        }
         failover::run(self, &call, routed).await
     }
 }

@@ -9,7 +9,6 @@ use http::HeaderMap;
 use super::{Pipeline, route};
 use crate::call::{Answer, Caller};
 use crate::config::{Mode, ProviderKind};
-use crate::routing::Candidate;
 use crate::wire::json::{Json, quote};
 use crate::wire::{ApiError, Dialect};
 
@@ -68,7 +67,8 @@ impl Pipeline {
                 .find(|target| access.allows_provider(&self.snapshot.provider(target.provider).upstream.name))?;
             let provider = &self.snapshot.provider(target.provider).upstream;
             let is_up = |&instance: &usize| {
-                Candidate { target, instance }.health().report(Instant::now()).iter().all(|(_, up)| *up)
+                let health = &target.health.instances[instance];
+                health.is_present() && health.passes_checks() && health.report(Instant::now()).iter().all(|(_, up)| *up)
             };
             let instance = &provider.instances[(0..provider.instances.len()).find(is_up).unwrap_or(0)];
             let (kind, client) = (provider.vendor.kind, Dialect::of_client(headers));

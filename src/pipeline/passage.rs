@@ -10,7 +10,7 @@ use super::{Pipeline, route, verdict};
 use crate::call::Caller;
 use crate::config::Mode;
 use crate::limits::{Hold, Ticket};
-use crate::routing::{Asker, Route};
+use crate::routing::{Ask, Asker, Route};
 use crate::telemetry::Journal;
 use crate::tenant::Issuer;
 use crate::upstream::{Exchange, Failure, Provider};
@@ -83,7 +83,8 @@ impl Pipeline {
         let fixed = framing(request, self.snapshot.mode);
         let mut last_error =
             ApiError::new(StatusCode::BAD_GATEWAY, "no_target", "No target could be tried. Send the request again.");
-        for candidate in route::candidates(&self.snapshot, route, caller, "", home.as_ref())? {
+        let candidates = route::candidates(&self.snapshot, route, caller, &Ask::unread(), home.as_ref())?;
+        for candidate in candidates {
             let compiled = self.snapshot.provider(candidate.target.provider);
             let (provider, mut room) = (&compiled.upstream, None);
             if provider.vendor.signs() {

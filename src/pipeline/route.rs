@@ -8,7 +8,7 @@ use super::{Pipeline, pinning};
 use crate::call::{Call, Caller};
 use crate::config::Mode;
 use crate::limits::Need;
-use crate::routing::{Asker, Candidate, Candidates, Route, Target};
+use crate::routing::{Ask, Asker, Candidate, Candidates, Reason, Route, Target};
 use crate::snapshot::Snapshot;
 use crate::tenant::Issuer;
 use crate::wire::state::StateRef;
@@ -37,7 +37,7 @@ pub fn choose<'s>(
     request: &Request,
 ) -> Result<&'s Route, ApiError> {
     let asker = Asker { tenant: caller.tenant_name.as_deref(), headers };
-    snapshot.routes.for_request(asker, request.facts()).ok_or_else(|| model_not_found(&request.facts().model))
+    snapshot.routes.for_request(asker, request).ok_or_else(|| model_not_found(&request.facts().model))
 }
 
 pub fn model_not_found(model: &str) -> ApiError {
@@ -74,19 +74,40 @@ impl<'s> Routed<'s> {
         home: Option<&Issuer>,
     ) -> Result<Self, ApiError> {
         let facts = request.facts();
-        let mut candidates = candidates(snapshot, route, caller, &facts.model, None)?;
+        let cost = |target: &Target, output: u64| {
+            let price = snapshot
+                .prices
+                .find(&snapshot.provider(target.provider).upstream.name, target.model_for(&facts.model))?;
+            let output = if request.endpoint().generates() { output.saturating_mul(facts.generations) } else { 0 };
+            Some(price.plain_cost(Need { prompt: facts.prompt_tokens, output }).as_f64())
+        };
+        let mut candidates = candidates(snapshot, route, caller, &Ask::new(request, &cost), None)?;
         if let Some(home) = home {
+            let is_home = |candidate: &Candidate<'_>| issuer(snapshot, *candidate) == *home;
+            if !candidates.iter().any(is_home) {
+                candidates.extend(
+                    route.serving_canary().find(|canary| is_home(canary) && allows(snapshot, caller, canary.target)),
+                );
+            }
             pinning::keep_home(snapshot, &mut candidates, home, request.endpoint());
+            if let Some(first) = candidates.first_mut().filter(|first| route.has_choice && is_home(first)) {
+                first.reason = Reason::HoldsState;
+            }
         }
-        let assumed = snapshot.tenant(caller).limits.assumed_output;
-        let caps = candidates.iter().map(|candidate| candidate.target.output_cap(facts.output_cap).unwrap_or(assumed));
-        let cap = caps.max().filter(|_| request.endpoint().generates()).unwrap_or(0);
-        Ok(Self {
-            route,
-            candidates,
-            need: Need { prompt: facts.prompt_tokens, output: cap.saturating_mul(facts.generations) },
-        })
+        Ok(Self { route, need: need(snapshot, caller, request, &candidates), candidates })
     }
+}
+
+/// The most that the request may use at any of these candidates.
+pub(super) fn need(snapshot: &Snapshot, caller: &Caller, request: &Request, candidates: &[Candidate<'_>]) -> Need {
+    let (facts, assumed) = (request.facts(), snapshot.tenant(caller).limits.assumed_output);
+    let caps = candidates.iter().map(|candidate| candidate.target.output_cap(facts.output_cap).unwrap_or(assumed));
+    let cap = caps.max().filter(|_| request.endpoint().generates()).unwrap_or(0);
+    Need { prompt: facts.prompt_tokens, output: cap.saturating_mul(facts.generations) }
+}
+
+pub(super) fn allows(snapshot: &Snapshot, caller: &Caller, target: &Target) -> bool {
+    snapshot.tenant(caller).access.allows_provider(&snapshot.provider(target.provider).upstream.name)
 }
 
 /// The route's instances that the caller may reach. State that lives at `home` can be read nowhere else.
@@ -94,12 +115,10 @@ pub(super) fn candidates<'s>(
     snapshot: &Snapshot,
     route: &'s Route,
     caller: &Caller,
-    model: &str,
+    ask: &Ask<'_>,
     home: Option<&Issuer>,
 ) -> Result<Candidates<'s>, ApiError> {
-    let access = &snapshot.tenant(caller).access;
-    let allowed = |target: &Target| access.allows_provider(&snapshot.provider(target.provider).upstream.name);
-    let mut candidates = route.candidates(model, allowed, Instant::now());
+    let mut candidates = route.candidates(ask, |target| allows(snapshot, caller, target), Instant::now());
     if candidates.is_empty() {
         let message =
             format!("Your key may use none of the providers behind `{}`. Ask the gateway's operator.", route.name);
@@ -116,7 +135,7 @@ pub(super) fn candidates<'s>(
 
 pub(super) fn issuer(snapshot: &Snapshot, candidate: Candidate<'_>) -> Issuer {
     let provider = &snapshot.provider(candidate.target.provider).upstream;
-    Issuer { provider: provider.name.clone(), instance: provider.instances[candidate.instance].label.clone() }
+    Issuer { provider: provider.name.clone(), instance: provider.instances[candidate.instance].name() }
 }
 
 impl Pipeline {

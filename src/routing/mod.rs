@@ -1,15 +1,28 @@
 //! Which route a call takes, and which targets it tries in which order.
 
-mod balance;
+mod ballots;
 mod breaker;
+mod canary;
 mod health;
+mod lineup;
+mod memory;
 mod plan;
+mod prompt;
+mod reason;
 mod retry_budget;
 mod route;
+mod strategy;
 mod table;
+mod watch;
 
-pub use balance::Candidates;
+pub use ballots::Ballots;
+pub use canary::{Canary, Cohort, Evidence, Signal};
 pub use health::{Health, ProviderHealth};
+pub use lineup::{Ask, Candidates};
+pub use memory::Memory;
 pub use plan::{Candidate, Next, Plan, Setback};
-pub use route::{ProviderId, Route, Target};
+pub use prompt::complexity;
+pub use reason::Reason;
+pub use route::{ProviderId, Role, Route, Target};
 pub use table::{Asker, RouteTable};
+pub use watch::{Ending, Watch};

@@ -2,8 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::balance::Candidates;
-use super::{Health, Target};
+use super::{Candidates, Cohort, Health, Reason, Role, Target};
 
 /// A longer wait is the client's to make: it gets the provider's hint instead.
 const MAX_REPEAT_WAIT: Duration = Duration::from_secs(2);
@@ -14,9 +13,26 @@ const REPEAT_BACKOFF: Duration = Duration::from_millis(100);
 pub struct Candidate<'r> {
     pub target: &'r Target,
     pub instance: usize,
+    /// Why the call comes here, if it does.
+    pub reason: Reason,
+    /// Set on the attempt by which a canary is compared with the rest.
+    pub(super) cohort: Option<Cohort>,
 }
 
 impl<'r> Candidate<'r> {
+    pub(super) fn new(target: &'r Target, instance: usize, reason: Reason) -> Self {
+        Self { target, instance, reason, cohort: None }
+    }
+
+    /// Counts the attempt for the canary.
+    pub fn on_trial(self, reason: Reason) -> Self {
+        Self { reason, cohort: Some(Cohort::Canary), ..self }
+    }
+
+    pub fn is_canary(&self) -> bool {
+        self.target.role == Role::Canary
+    }
+
     pub fn health(&self) -> &'r Health {
         &self.target.health.instances[self.instance]
     }
@@ -31,6 +47,8 @@ pub enum Setback {
     Lasting,
     /// Only a target with a larger context window may work.
     ContextTooLong,
+    /// The canary finds fault with the request. The stable targets may not.
+    Disputed,
     /// No candidate will do better.
     Final,
 }
@@ -76,7 +94,9 @@ impl<'r> Plan<'r> {
     }
 
     pub fn no_room(&mut self, candidate: Candidate<'r>) {
-        self.crowded.push(candidate);
+        if !self.can_spare(candidate) {
+            self.crowded.push(candidate);
+        }
     }
 
     /// The other candidates that had no room, so that one wait can cover them all.
@@ -86,16 +106,23 @@ impl<'r> Plan<'r> {
 
     pub fn failed(&mut self, candidate: Candidate<'r>, setback: Setback, now: Instant) {
         match setback {
+            Setback::Passing { .. } if self.can_spare(candidate) => {}
             Setback::Passing { hint } if hint.is_none_or(|hint| hint <= MAX_REPEAT_WAIT) => {
                 let jittered = || REPEAT_BACKOFF.mul_f32(0.5 + fastrand::f32());
-                self.repeatable.push((candidate, now + hint.unwrap_or_else(jittered)));
+                self.repeatable.push((Candidate { cohort: None, ..candidate }, now + hint.unwrap_or_else(jittered)));
             }
             Setback::Passing { .. } | Setback::Lasting => {}
             Setback::ContextTooLong => {
                 self.retain(|other| other.target.context_window > candidate.target.context_window)
             }
+            Setback::Disputed => self.fresh.iter_mut().for_each(|next| next.reason = Reason::CanaryRefused),
             Setback::Final => self.retain(|_| false),
         }
+    }
+
+    /// No call waits for a canary, or tries it twice, while there is a stable target to go to.
+    fn can_spare(&self, candidate: Candidate<'r>) -> bool {
+        candidate.is_canary() && !self.fresh.is_empty()
     }
 
     fn retain(&mut self, keep: impl Fn(&Candidate<'r>) -> bool) {

@@ -1,12 +1,18 @@
 //! Finds the first route that matches a request.
 
+use std::cell::LazyCell;
+use std::sync::Arc;
+
 use foldhash::{HashMap, HashSet};
 use http::{HeaderMap, HeaderName};
 use wildmatch::WildMatch;
 
-use super::Route;
-use crate::config::{RouteConfig, When};
+use super::{Memory, ProviderHealth, ProviderId, Route, complexity};
+use crate::config::{Config, RouteConfig, When};
+use crate::wire::Request;
 use crate::wire::request::Facts;
+
+const TAGS_HEADER: HeaderName = HeaderName::from_static("x-tokenweir-tags");
 
 /// What a route's conditions can see, besides the body.
 #[derive(Clone, Copy)]
@@ -28,11 +34,28 @@ struct Rule {
     route: Route,
     tenants: Option<HashSet<String>>,
     headers: Vec<(HeaderName, WildMatch)>,
+    /// Those that have one of its tags on every call.
+    tagged_tenants: HashSet<String>,
     when: When,
 }
 
 impl RouteTable {
-    pub fn push(&mut self, config: &RouteConfig, route: Route) {
+    /// `provider` finds a provider by its name.
+    pub fn compile(
+        config: &Config,
+        provider: impl Fn(&str) -> Option<(ProviderId, Arc<ProviderHealth>)>,
+        memory: &Memory,
+    ) -> Self {
+        let (mut table, mut namesakes) = (Self::default(), HashMap::default());
+        for (index, route) in config.routes.iter().enumerate() {
+            let earlier = *namesakes.entry(route.name()).and_modify(|count| *count += 1).or_insert(0);
+            let key = format!("{} {earlier}", route.name());
+            table.push(config, route, Route::new(index, route, &provider, (memory, &key)));
+        }
+        table
+    }
+
+    fn push(&mut self, whole: &Config, config: &RouteConfig, route: Route) {
         let position = self.rules.len();
         match &config.model {
             Some(glob) if glob.contains(['*', '?']) => self.by_glob.push((position, WildMatch::new(glob))),
@@ -42,15 +65,19 @@ impl RouteTable {
         let when = config.when.clone();
         let tenants = when.tenant.as_ref().map(|names| names.iter().map(|name| name.value.clone()).collect());
         let headers = when.header.iter().map(|(name, glob)| (name.0.clone(), WildMatch::new(glob))).collect();
-        self.rules.push(Rule { route, tenants, headers, when });
+        let tagged =
+            when.tags.iter().flat_map(|tag| whole.tenants.iter().filter(|(_, tenant)| tenant.tags.contains(tag)));
+        let tagged_tenants = tagged.map(|(name, _)| name.clone()).collect();
+        self.rules.push(Rule { route, tenants, headers, tagged_tenants, when });
     }
 
     pub fn routes(&self) -> impl Iterator<Item = &Route> {
         self.rules.iter().map(|rule| &rule.route)
     }
 
-    pub fn for_request(&self, asker: Asker<'_>, facts: &Facts) -> Option<&Route> {
-        self.for_model(&facts.model, |rule| rule.admits(asker) && rule.fits(facts))
+    pub fn for_request(&self, asker: Asker<'_>, request: &Request) -> Option<&Route> {
+        let (facts, score) = (request.facts(), LazyCell::new(|| complexity(request)));
+        self.for_model(&facts.model, |rule| rule.admits(asker) && rule.fits(facts, || *score))
     }
 
     /// The route that some request for this model could take.
@@ -99,13 +126,26 @@ impl Rule {
         let has = |(name, glob): &(HeaderName, WildMatch)| {
             asker.headers.get_all(name).iter().any(|value| glob.matches(&String::from_utf8_lossy(value.as_bytes())))
         };
-        self.admits_tenant(asker.tenant) && self.headers.iter().all(has)
+        self.admits_tenant(asker.tenant)
+            && self.headers.iter().all(has)
+            && (self.when.tags.is_empty() || self.has_tag(asker))
     }
 
-    fn fits(&self, facts: &Facts) -> bool {
-        let When { min_prompt_tokens, max_prompt_tokens, tools, images, .. } = self.when;
+    fn has_tag(&self, asker: Asker<'_>) -> bool {
+        let mut sent =
+            asker.headers.get_all(TAGS_HEADER).iter().flat_map(|value| value.as_bytes().split(|byte| *byte == b','));
+        asker.tenant.is_some_and(|tenant| self.tagged_tenants.contains(tenant))
+            || sent
+                .any(|sent| self.when.tags.iter().any(|tag| tag.0.as_bytes().eq_ignore_ascii_case(sent.trim_ascii())))
+    }
+
+    fn fits(&self, facts: &Facts, complexity: impl Fn() -> f64) -> bool {
+        let When { min_prompt_tokens, max_prompt_tokens, tools, images, min_complexity, max_complexity, .. } =
+            self.when;
         (min_prompt_tokens.unwrap_or(0)..=max_prompt_tokens.unwrap_or(u64::MAX)).contains(&facts.prompt_tokens)
             && tools.is_none_or(|wanted| wanted == facts.has_tools)
             && images.is_none_or(|wanted| wanted == facts.has_images)
+            && min_complexity.is_none_or(|least| complexity() >= least.0)
+            && max_complexity.is_none_or(|most| complexity() <= most.0)
     }
 }

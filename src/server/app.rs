@@ -230,6 +230,10 @@ async fn serve_other(
     caller: &Caller,
     endpoint: Option<Endpoint>,
 ) -> Result<(), Stop> {
+    if pipeline.is_feedback(client.session.req_header()) {
+        let (body, _memory) = body::read_decoded(client, pipeline).await?;
+        return Ok(client.reply(pipeline.feedback(caller, &body)?).await?);
+    }
     let request = client.session.req_header();
     let path = request.uri.path();
     let below_models = path

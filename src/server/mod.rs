@@ -23,7 +23,8 @@ use crate::cache::Cache;
 use crate::call::MemoryBudget;
 use crate::config::{Config, ConfigError, Mode};
 use crate::limits::Queue;
-use crate::pipeline::{Pipeline, Services};
+use crate::pipeline::{Pipeline, Services, start_probes};
+use crate::routing::Memory;
 use crate::snapshot::Snapshot;
 use crate::telemetry::ledger::Ledger;
 use crate::telemetry::{AccessLog, Metrics, Telemetry};
@@ -57,7 +58,7 @@ pub fn runtime(config: &Config) -> io::Result<tokio::runtime::Runtime> {
 }
 
 /// The request's path and the services behind it, with no listener.
-pub fn pipeline(snapshot: Snapshot) -> Result<Pipeline, StartError> {
+pub fn pipeline(snapshot: Snapshot, memory: Memory) -> Result<Pipeline, StartError> {
     let config = &snapshot.config;
     let access_log = AccessLog::open(&config.access_log).map_err(StartError::AccessLog)?;
     let metrics = Metrics::new()?;
@@ -73,6 +74,8 @@ pub fn pipeline(snapshot: Snapshot) -> Result<Pipeline, StartError> {
         telemetry,
         ownership: Ownership::new(ledger),
         keys,
+        memory,
+        ballots: Default::default(),
         body_memory: MemoryBudget::new(config.body_memory()),
     });
     Ok(Pipeline { snapshot, services })
@@ -100,12 +103,14 @@ impl Server {
         drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
         let signals =
             Signals { terminate: signal(SignalKind::terminate())?, interrupt: signal(SignalKind::interrupt())? };
-        let snapshot = Snapshot::compile(config)?;
+        let memory = Memory::default();
+        let snapshot = Snapshot::compile(config, &memory)?;
         let (config, mode) = (&snapshot.config, snapshot.mode);
         let public = listen::Listener::bind(&config.listen, config.tls.as_ref())?;
         let admin = config.admin.as_ref().map(|admin| listen::Listener::bind(&admin.listen, None)).transpose()?;
 
-        let pipeline = pipeline(snapshot)?;
+        let pipeline = pipeline(snapshot, memory)?;
+        start_probes(&pipeline.snapshot);
         pipeline.prepare_cache();
         let current = Arc::new(ArcSwap::from_pointee(pipeline));
 

@@ -1,16 +1,18 @@
 //! Compiles a configuration into routes, tenants and providers. A request keeps the snapshot that it started with.
 
 mod cors;
+mod pool;
 
 use std::sync::Arc;
 
 pub use cors::BrowserPolicy;
+pub use pool::Pool;
 
 use crate::cache;
 use crate::call::Caller;
 use crate::config::{Config, ConfigError, Mode, Priority, TenantConfig};
 use crate::limits::{PriceBook, ProviderLimiter, SpendingRules, TenantLimits, check_prices};
-use crate::routing::{ProviderHealth, ProviderId, Route, RouteTable};
+use crate::routing::{Memory, ProviderHealth, ProviderId, Route, RouteTable};
 use crate::tenant::{Access, Keyring};
 use crate::upstream;
 
@@ -44,17 +46,15 @@ pub struct Tenant {
 }
 
 impl Snapshot {
-    pub fn compile(config: Config) -> Result<Self, ConfigError> {
+    /// What routing has learnt under the same names comes from `memory`.
+    pub fn compile(config: Config, memory: &Memory) -> Result<Self, ConfigError> {
         let mode = config.mode();
-        let providers = compile_providers(&config, mode)?;
+        let providers = compile_providers(&config, memory, mode)?;
         let find = |name: &str| {
             let position = providers.binary_search_by(|provider| (*provider.upstream.name).cmp(name)).ok()?;
             Some((ProviderId(position), providers[position].health.clone()))
         };
-        let mut routes = RouteTable::default();
-        for (index, route) in config.routes.iter().enumerate() {
-            routes.push(route, Route::new(index, route, find));
-        }
+        let routes = RouteTable::compile(&config, find, memory);
         let mut tenants: Vec<_> = config.tenants.iter().map(|(name, tenant)| Tenant::new(name, tenant)).collect();
         if tenants.is_empty() {
             tenants.push(Tenant::new("", &TenantConfig::default()));
@@ -107,12 +107,13 @@ impl Tenant {
     }
 }
 
-fn compile_providers(config: &Config, mode: Mode) -> Result<Vec<Provider>, ConfigError> {
+fn compile_providers(config: &Config, memory: &Memory, mode: Mode) -> Result<Vec<Provider>, ConfigError> {
     let mut providers = Vec::new();
     for (name, provider) in &config.providers {
+        let mut upstream = upstream::Provider::new(name, provider, config, mode)?;
         providers.push(Provider {
-            upstream: Arc::new(upstream::Provider::new(name, provider, config, mode)?),
-            health: Arc::new(ProviderHealth::new(provider.url.len(), provider.ejection.0)),
+            health: Arc::new(pool::compile(&mut upstream, provider, memory)?),
+            upstream: Arc::new(upstream),
             limiter: ProviderLimiter::new(name, provider, config),
         });
     }

@@ -59,6 +59,10 @@ pub struct Entry {
     pub reason: Option<Box<str>>,
     /// Why a limit that is not enforced would have refused.
     pub would_refuse: Option<&'static str>,
+    /// Why routing sent the last attempt where it did.
+    pub choice: Option<&'static str>,
+    /// The request that this one is a copy of.
+    pub mirror_of: Option<HeaderValue>,
     pub attempts: u32,
     /// Summed over all attempts.
     pub usage: Usage,
@@ -174,6 +178,10 @@ struct Line<'a> {
     reason: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     would_refuse: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    choice: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    mirror_of: Option<&'a str>,
     attempts: u32,
     input_tokens: u64,
     output_tokens: u64,
@@ -210,6 +218,8 @@ impl<'a> Line<'a> {
             outcome: entry.outcome.label(),
             reason: entry.reason.as_deref().filter(|_| entry.outcome != Outcome::Ok),
             would_refuse: entry.would_refuse,
+            choice: entry.choice,
+            mirror_of: entry.mirror_of.as_ref().and_then(|id| id.to_str().ok()),
             attempts: entry.attempts,
             input_tokens: entry.usage.input,
             output_tokens: entry.usage.output,

@@ -54,6 +54,8 @@ pub struct Metrics {
     pub budget_limit: GaugeVec,
     pub budget_spent: GaugeVec,
     pub instance_up: IntGaugeVec,
+    pub canary_rolled_back: IntGaugeVec,
+    pub mirrors_skipped: IntCounterVec,
 }
 
 impl Metrics {
@@ -66,6 +68,7 @@ impl Metrics {
         let budget = |name, help| register(&registry, GaugeVec::new(Opts::new(name, help), &["tenant", "key", "per"]));
         let cost = Opts::new("cost_usd_total", "The cost of calls that have a price");
         let up = Opts::new("instance_up", "1 while an instance takes calls for a model, 0 while it is out");
+        let rolled_back = Opts::new("canary_rolled_back", "1 once a canary is rolled back, 0 while it runs");
         Ok(Self {
             requests: counter("requests_total", "Requests, by how they ended", &["tenant", "route", "outcome"])?,
             tokens: counter("tokens_total", "Tokens charged", &["tenant", "route", "kind"])?,
@@ -87,6 +90,8 @@ impl Metrics {
             budget_spent: budget("budget_spent_usd", "What has been spent of a budget in this period")?,
             in_flight: register(&registry, IntGauge::new("in_flight", "Requests being served"))?,
             instance_up: register(&registry, IntGaugeVec::new(up, &["provider", "instance", "model"]))?,
+            canary_rolled_back: register(&registry, IntGaugeVec::new(rolled_back, &["route", "target"]))?,
+            mirrors_skipped: counter("mirrors_skipped_total", "Copies not sent, for want of room", &["route"])?,
             registry,
         })
     }

@@ -10,7 +10,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 
 use super::inflate::BodyReader;
 use super::outgoing::FOR_FETCH;
-use super::{Events, Exchange, Failure, Instance, Provider, Rejection};
+use super::{Events, Exchange, Failure, Instance, Provider, Quota, Rejection};
 use crate::call::{Call, Event};
 use crate::config::{Mode, Size};
 use crate::wire::fault::{ErrorKind, ProviderError};
@@ -42,6 +42,7 @@ pub struct Progress {
     /// Whether the request may have reached the provider.
     pub sent: bool,
     pub reading: Reading,
+    pub quota: Quota,
 }
 
 /// A sound answer.
@@ -99,6 +100,7 @@ impl Attempt<'_> {
 
     async fn exchange(&self, add_usage: bool, progress: &mut Progress) -> Result<Reply, Failure> {
         let exchange = self.send_as_written(add_usage, &mut progress.sent).await?;
+        progress.quota.read(&exchange);
         let (status, headers, body) = self.provider.accept(exchange).await?;
 
         let (endpoint, facts) = (self.call.request.endpoint(), self.call.request.facts());
@@ -124,6 +126,7 @@ impl Attempt<'_> {
 
     async fn exchange_translated(&self, translated: Translated, progress: &mut Progress) -> Result<Reply, Failure> {
         let exchange = self.send_translated(&translated, &mut progress.sent).await?;
+        progress.quota.read(&exchange);
         let (Translated { reply, adjusted, .. }, request) = (translated, &self.call.request);
         let accepted = self.provider.accept(exchange).await;
         let (status, mut headers, body) = accepted.map_err(|failure| restate(failure, request.endpoint().dialect()))?;

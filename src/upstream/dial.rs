@@ -17,7 +17,7 @@ use rustls::pki_types::pem::PemObject;
 use url::Url;
 
 use super::Failure;
-use super::dns::{Addresses, Host};
+use super::dns::{Addresses, Host, Seat};
 use super::failure::describe;
 use super::tunnel::Tunnel;
 use crate::config::{ConfigError, FilePath, HttpVersion, Located, ProviderConfig, read_text};
@@ -74,6 +74,16 @@ impl Dialer {
         };
         let server_name = host.trim_matches(['[', ']']).into();
         Ok(Self { next_hop, tls, server_name, options, group: GROUPS.fetch_add(1, Relaxed) })
+    }
+
+    /// The same, to whichever address has the seat. `None` behind a proxy, which resolves names itself.
+    pub fn seated(&self, seat: Arc<Seat>) -> Option<Self> {
+        self.options.custom_l4.is_none().then(|| Self {
+            next_hop: Host::Seated(seat),
+            server_name: self.server_name.clone(),
+            options: self.options.clone(),
+            ..*self
+        })
     }
 
     pub fn may_use_http2(&self) -> bool {

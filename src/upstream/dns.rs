@@ -15,6 +15,29 @@ pub type Addresses = Arc<[SocketAddr]>;
 pub enum Host {
     Literal(Addresses),
     Named(Arc<Name>),
+    Seated(Arc<Seat>),
+}
+
+/// A place in a discovered pool. It keeps its last address when that leaves, for calls that are already on their way.
+#[derive(Default)]
+pub struct Seat(Mutex<Option<(Addresses, Arc<str>)>>);
+
+impl Seat {
+    pub fn address(&self) -> Option<SocketAddr> {
+        self.addresses()?.first().copied()
+    }
+
+    pub fn give_to(&self, address: SocketAddr, label: Arc<str>) {
+        *self.0.lock() = Some(([address].into(), label));
+    }
+
+    pub(super) fn label(&self) -> Option<Arc<str>> {
+        self.0.lock().as_ref().map(|(_, label)| label.clone())
+    }
+
+    fn addresses(&self) -> Option<Addresses> {
+        self.0.lock().as_ref().map(|(addresses, _)| addresses.clone())
+    }
 }
 
 pub struct Name {
@@ -36,6 +59,7 @@ impl Host {
     pub fn known(&self) -> Option<Addresses> {
         let name = match self {
             Self::Literal(addresses) => return Some(addresses.clone()),
+            Self::Seated(seat) => return seat.addresses(),
             Self::Named(name) => name,
         };
         let mut known = name.known.lock();
@@ -56,6 +80,7 @@ impl Host {
     pub async fn look_up(&self) -> io::Result<Addresses> {
         match self {
             Self::Literal(addresses) => Ok(addresses.clone()),
+            Self::Seated(seat) => Ok(seat.addresses().unwrap_or_default()),
             Self::Named(name) => name.look_up().await,
         }
     }

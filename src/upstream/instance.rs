@@ -18,6 +18,7 @@ use tokio::io::AsyncReadExt;
 use url::Position;
 
 use super::dial::{CONNECTOR, Dialer};
+use super::dns::{Addresses, Host, Seat};
 use crate::config::{ConfigError, ProviderConfig, ProviderUrl};
 
 const MAX_IDLE: usize = 1024;
@@ -65,6 +66,36 @@ impl Instance {
             query: parts.query().map(Into::into),
             idle: Mutex::default(),
         })
+    }
+
+    /// A copy that reaches whichever of the host's addresses has the seat. `None` behind a proxy.
+    pub fn seated(&self, seat: Arc<Seat>) -> Option<Self> {
+        Some(Self {
+            label: self.label.clone(),
+            host: self.host.clone(),
+            basic_auth: self.basic_auth.clone(),
+            dialer: self.dialer.seated(seat)?,
+            base_path: self.base_path.clone(),
+            query: self.query.clone(),
+            idle: Mutex::default(),
+        })
+    }
+
+    pub fn seat(&self) -> Option<&Seat> {
+        match &self.dialer.next_hop {
+            Host::Seated(seat) => Some(seat),
+            _ => None,
+        }
+    }
+
+    /// The label, with the address if it was discovered.
+    pub fn name(&self) -> Arc<str> {
+        self.seat().and_then(Seat::label).unwrap_or_else(|| self.label.clone())
+    }
+
+    /// Asks the resolver now.
+    pub async fn look_up(&self) -> std::io::Result<Addresses> {
+        self.dialer.next_hop.look_up().await
     }
 
     /// The path and query for `suffix`, which is below the base URL.

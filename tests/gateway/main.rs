@@ -5,13 +5,16 @@
 mod support;
 
 mod bad_input;
+mod balancing;
 mod budgets;
 mod cache;
+mod canary;
 mod cli;
 mod configuration;
 mod corpus;
 mod cors;
 mod dialects;
+mod discovery;
 mod docs;
 mod end_users;
 mod failover;

@@ -49,7 +49,8 @@ pub async fn run(arguments: Arguments) -> Outcome {
         Some(file) => {
             let config = Config { access_log: AccessLogTarget::Off, ..Config::load(file)? };
             let tenant = arguments.tenant.or_else(|| config.tenants.keys().next().cloned());
-            let pipeline = Arc::new(crate::server::pipeline(Snapshot::compile(config)?)?);
+            let memory = Default::default();
+            let pipeline = Arc::new(crate::server::pipeline(Snapshot::compile(config, &memory)?, memory)?);
             let call = pipeline.operator_call(tenant.as_deref()).map_err(|error| error.to_string())?;
             (semantic_of(&pipeline, arguments.route.as_deref())?, Some(call))
         }

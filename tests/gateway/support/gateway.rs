@@ -74,8 +74,12 @@ impl Gateway {
 
     /// A GET on the admin listener, with no key.
     pub async fn admin(&self, path: &str) -> Received {
+        self.admin_call(Method::GET, path).send().await
+    }
+
+    pub fn admin_call(&self, method: Method, path: &str) -> Call {
         let admin = self.announced("tokenweir: admin on ").expect("the gateway has no admin listener");
-        Call::new(&self.client, Method::GET, format!("{admin}{path}")).send().await
+        Call::new(&self.client, method, format!("{admin}{path}"))
     }
 
     /// The sum of the series of this name that have these labels, if there are any.
