@@ -1,0 +1,75 @@
+//! `/admin/plugins`, and the paths that plugins add.
+
+use http::{Method, StatusCode};
+use percent_encoding::percent_decode_str;
+use pingora_core::protocols::http::ServerSession;
+use serde_json::{Value, json};
+
+use super::{Reply, respond};
+use crate::config::suggest;
+use crate::plugin::{AdminRequest, Chains, host};
+use crate::wire::ApiError;
+
+const MAX_BODY: usize = 1 << 20;
+
+/// `None` if the path is neither ours nor a plugin's.
+pub async fn serve(chains: &Chains, session: &mut ServerSession) -> Option<Reply> {
+    let (method, uri) = (session.req_header().method.clone(), session.req_header().uri.clone());
+    let skipped = uri.path().strip_prefix("/admin/plugins/").and_then(|rest| rest.strip_suffix("/skip"));
+    let answer = match (&method, skipped) {
+        _ if !uri.path().starts_with("/admin/") => return None,
+        (&Method::GET, _) if uri.path() == "/admin/plugins" => Ok(list(chains)),
+        (&Method::PUT | &Method::DELETE, Some(name)) => {
+            skip(chains, &percent_decode_str(name).decode_utf8_lossy(), method == Method::PUT)
+        }
+        _ => match read_body(session).await {
+            Ok(body) => {
+                let (path, query) = (uri.path().to_owned(), uri.query().map(str::to_owned));
+                offer(chains, &AdminRequest { method, path, query, body: body.into() }).await?
+            }
+            Err(error) => Err(error),
+        },
+    };
+    Some(answer.map(|value| respond("application/json", value.to_string())))
+}
+
+fn list(chains: &Chains) -> Value {
+    let rows = chains.all().iter().map(|plugin| {
+        let (place, hooks) = (plugin.place.to_string(), plugin.hooks.names());
+        json!({"name": plugin.name, "at": place, "hooks": hooks, "skipped": plugin.is_skipped()})
+    });
+    json!({"plugins": rows.collect::<Vec<_>>()})
+}
+
+fn skip(chains: &Chains, name: &str, skipped: bool) -> Result<Value, ApiError> {
+    let names = || chains.all().iter().map(|plugin| &*plugin.name);
+    if !names().any(|known| known == name) {
+        let message = format!("There is no plugin `{name}`. {}", suggest(name, names()));
+        return Err(ApiError::new(StatusCode::NOT_FOUND, "unknown_plugin", message));
+    }
+    host().skip(name, skipped);
+    log::warn!("the plugin `{name}` is {}", if skipped { "being skipped" } else { "running again" });
+    Ok(list(chains))
+}
+
+async fn offer(chains: &Chains, request: &AdminRequest) -> Option<Result<Value, ApiError>> {
+    for instance in chains.all() {
+        if let Some(answer) = instance.plugin.on_admin(request).await {
+            return Some(answer);
+        }
+    }
+    None
+}
+
+async fn read_body(session: &mut ServerSession) -> Result<Vec<u8>, ApiError> {
+    let broken = |_| ApiError::bad_request("invalid_body", "The body did not arrive whole. Send it again.");
+    let mut body = Vec::new();
+    while let Some(chunk) = session.read_request_body().await.map_err(broken)? {
+        body.extend_from_slice(&chunk);
+        if body.len() > MAX_BODY {
+            let message = "The body is larger than 1 MiB. Send a smaller one.";
+            return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", message));
+        }
+    }
+    Ok(body)
+}

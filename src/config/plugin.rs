@@ -1,0 +1,69 @@
+//! `plugins`: which plugin, how the gateway treats it, and settings that only the plugin can read.
+
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer};
+
+use super::yaml::{Node, Value};
+use super::{ConfigError, Interval, Located};
+
+#[derive(Debug)]
+pub struct PluginConfig {
+    /// The plugin's name in the registry.
+    pub kind: Located<String>,
+    /// What logs, metrics and the admin API call it. The kind by default.
+    pub name: String,
+    pub on_error: OnError,
+    /// For one run of one hook.
+    pub timeout: Option<Interval>,
+    settings: Node,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OnError {
+    #[default]
+    Fail,
+    Continue,
+}
+
+#[derive(Deserialize)]
+struct Common {
+    name: Option<String>,
+    #[serde(default)]
+    on_error: OnError,
+    timeout: Option<Interval>,
+}
+
+impl PluginConfig {
+    pub fn settings<T: DeserializeOwned>(&self) -> Result<T, ConfigError> {
+        self.settings.read()
+    }
+
+    /// The keys that every plugin has may stand beside its kind or among its settings.
+    fn from_node(node: Node) -> Result<Self, ConfigError> {
+        let map = |entries| Node { value: Value::Map(entries), place: node.place.clone() };
+        let is_common = |(key, _): &mut (Node, Node)| matches!(key.text(), Some("name" | "on_error" | "timeout"));
+        let mut entries = match &node.value {
+            Value::Map(entries) => entries.clone(),
+            _ => vec![(node.clone(), map(Vec::new()))],
+        };
+        let mut common: Vec<_> = entries.extract_if(.., is_common).collect();
+        let Ok([(kind, mut settings)]) = <[_; 1]>::try_from(entries) else {
+            let message = "each entry names one plugin, with its settings below it, as in `- script: { file: a.luau }`";
+            return Err(node.place.error(message));
+        };
+        if let Value::Map(entries) = &mut settings.value {
+            common.extend(entries.extract_if(.., is_common));
+        }
+        let common = map(common);
+        common.check_keys()?;
+        let (Common { name, on_error, timeout }, kind) = (common.read()?, kind.read::<Located<String>>()?);
+        Ok(Self { name: name.unwrap_or_else(|| kind.value.clone()), kind, on_error, timeout, settings })
+    }
+}
+
+impl<'de> Deserialize<'de> for PluginConfig {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::from_node(Node::deserialize(deserializer)?).map_err(|error| D::Error::custom(error.message))
+    }
+}

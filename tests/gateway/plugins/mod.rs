@@ -1,0 +1,3 @@
+//! Plugins: the chain, scripts, callouts and masking.
+
+mod configuration;
