@@ -9,6 +9,7 @@ pub mod limits;
 pub mod model;
 pub mod money;
 pub mod pipeline;
+pub mod plugin;
 pub mod routing;
 pub mod server;
 pub mod simulator;

@@ -30,7 +30,8 @@ pub fn metrics(pipeline: &Pipeline) -> Reply {
     report_canaries(pipeline);
     pipeline.services.queue.report(pipeline.snapshot.providers().iter().flat_map(|provider| &provider.limiter));
     pipeline.services.cache.report();
-    let rendered = pipeline.services.telemetry.metrics.render();
+    let rendered =
+        pipeline.services.telemetry.metrics.render().and_then(|own| Ok(own + &crate::plugin::host().render_metrics()?));
     let rendered = rendered
         .map_err(|error| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "metrics_failed", error.to_string()))?;
     Ok(respond("text/plain; version=0.0.4; charset=utf-8", rendered))

@@ -4,6 +4,7 @@ mod cache;
 mod canary;
 mod health;
 mod keys;
+mod plugins;
 mod usage;
 
 use std::sync::Arc;
@@ -50,11 +51,13 @@ impl Admin {
             ("POST", "/admin/canaries/reset") => canary::reset(&pipeline, session.req_header().uri.query()),
             (_, path) if keys::serves(path) => keys::serve(pipeline, session).await,
             (_, path) if path.starts_with("/admin/cache/") => cache::serve(pipeline, session).await,
-            _ => Err(ApiError::new(
-                StatusCode::NOT_FOUND,
-                "unknown_path",
-                "There is nothing here. Try /healthz, /readyz or /metrics.",
-            )),
+            _ => plugins::serve(&pipeline.snapshot.plugins, session).await.unwrap_or_else(|| {
+                Err(ApiError::new(
+                    StatusCode::NOT_FOUND,
+                    "unknown_path",
+                    "There is nothing here. Try /healthz, /readyz or /metrics.",
+                ))
+            }),
         }
     }
 }

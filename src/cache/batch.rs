@@ -80,7 +80,11 @@ fn only_missing(call: &Call, found: &[Option<Arc<Stored>>]) -> Option<Call> {
     let wanted = items(call.request.get("input")?).into_iter().zip(found).filter(|(_, found)| found.is_none());
     let mut request = call.request.clone();
     request.edit(Edit::set("input", Node::List(wanted.map(|(item, _)| item.into()).collect()).to_bytes())).ok()?;
-    let cache = CacheHints { review: call.cache.review.clone(), ..CacheHints::default() };
+    let cache = CacheHints {
+        review: call.cache.review.clone(),
+        after_miss: call.cache.after_miss.clone(),
+        ..CacheHints::default()
+    };
     Some(Call { depth: call.depth, cache, ..call.nested(request).ok()? })
 }
 

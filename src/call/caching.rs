@@ -2,8 +2,12 @@
 
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use bytes::Bytes;
+use http::HeaderMap;
 use parking_lot::Mutex;
+
+use super::{Answer, Call};
 
 /// Set before the call reaches the cache. The default allocates nothing.
 #[derive(Default)]
@@ -17,10 +21,19 @@ pub struct CacheHints {
     pub bypass: bool,
     /// Set by whoever may still object to the answer.
     pub review: Option<Review>,
+    /// To be run before a provider is asked.
+    pub after_miss: Option<Arc<dyn AfterMiss>>,
     /// A plain answer to store for this request, in place of asking a provider.
     pub seed: Option<Bytes>,
     /// Set by the cache: a stream's usage chunk must reach it, even if this client did not ask for one.
     pub needs_usage: bool,
+}
+
+/// The plugins' work on a request that the cache could not answer.
+#[async_trait]
+pub trait AfterMiss: Send + Sync {
+    /// Gives headers for the provider's answer, or else an answer to use in its place.
+    async fn run(&self, call: &mut Call) -> Result<HeaderMap, Box<Answer>>;
 }
 
 /// Holds an answer back from the cache until those who read it on its way to the client have accepted it.

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 pub use answer::{Answer, Body, Event, Origin, Source};
 use async_trait::async_trait;
-pub use caching::{CacheHints, Review};
+pub use caching::{AfterMiss, CacheHints, Review};
 use http::{HeaderMap, StatusCode};
 pub use memory::{MemoryBudget, MemoryHold};
 
@@ -70,6 +70,8 @@ pub struct Call {
     /// The body's share of the memory budget, which is returned with the call.
     pub memory: Option<MemoryHold>,
     pub cache: CacheHints,
+    /// The plugins that are waiting for this call, and so do not run on it.
+    pub calling_plugins: Vec<usize>,
 }
 
 impl Call {
@@ -95,6 +97,7 @@ impl Call {
             depth: self.depth + 1,
             memory: None,
             cache: CacheHints::default(),
+            calling_plugins: self.calling_plugins.clone(),
         })
     }
 }

@@ -9,7 +9,7 @@ use wildmatch::WildMatch;
 use super::{Outcome, print};
 use crate::call::{Caller, TenantId};
 use crate::config::{Config, RateLimits, Timeouts, read_text, suggest};
-use crate::pipeline::Routed;
+use crate::pipeline::{Rehearsal, Routed};
 use crate::routing::Target;
 use crate::snapshot::Snapshot;
 use crate::wire::json::quote;
@@ -42,6 +42,11 @@ pub fn run(arguments: Arguments) -> Outcome {
     let snapshot = Snapshot::compile(Config::load(&arguments.config)?, &Default::default())?;
     let (caller, request) = (caller(&snapshot.config, arguments.tenant.as_deref())?, request(&arguments)?);
     let headers = arguments.headers.iter().map(|line| header(line)).collect::<Result<HeaderMap, _>>()?;
+    let rehearsal =
+        crate::server::runtime(&snapshot.config)?.block_on(Rehearsal::of(&snapshot, &caller, &headers, request));
+    let Rehearsal { lines, request } = rehearsal.map_err(|error| error.to_string())?;
+    lines.iter().try_for_each(print)?;
+    let Some(request) = request else { return Ok(()) };
     let Routed { route, candidates, need } = Routed::preview(&snapshot, &caller, &headers, &request)
         .map_err(|error| format!("the request would get {}: {error}", error.status()))?;
     let model = &request.facts().model;

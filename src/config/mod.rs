@@ -8,6 +8,7 @@ mod discovery;
 mod error;
 mod jwt;
 mod load;
+mod plugin;
 mod price;
 mod priority;
 mod provider;
@@ -33,6 +34,7 @@ pub use discovery::{Discover, Headroom, HealthCheck};
 pub use error::{ConfigError, Located, Place, suggest};
 pub use jwt::{JwksSource, JwtConfig};
 pub use load::read_text;
+pub use plugin::{OnError, PluginConfig};
 pub use price::{PriceConfig, PriceListConfig};
 pub use priority::Priority;
 pub use provider::{Ejection, HttpVersion, ProviderConfig, ProviderUrl};
@@ -69,6 +71,8 @@ pub struct Config {
     pub hold_header: Interval,
     pub cache: CacheLimits,
     pub providers: BTreeMap<String, ProviderConfig>,
+    /// For every route, ahead of its own.
+    pub plugins: Vec<PluginConfig>,
     pub routes: Vec<RouteConfig>,
     pub tenants: BTreeMap<String, TenantConfig>,
     /// By model, or by `provider/model`. The model may be a glob.
@@ -100,6 +104,7 @@ impl Default for Config {
             hold_header: Interval::seconds(50),
             cache: CacheLimits::default(),
             providers: BTreeMap::new(),
+            plugins: Vec::new(),
             routes: Vec::new(),
             tenants: BTreeMap::new(),
             prices: BTreeMap::new(),

@@ -26,6 +26,7 @@ pub struct RouteConfig {
     /// Lets a tenant use provider-side ids that it did not make through the gateway.
     pub foreign_ids: bool,
     pub cache: Option<CacheConfig>,
+    pub plugins: Vec<super::PluginConfig>,
     #[serde(skip)]
     pub place: Place,
 }

@@ -22,7 +22,7 @@ impl Pipeline {
     pub(super) async fn answer_missed(&self, call: Call, route: usize) -> Result<Answer, ApiError> {
         let route = self.snapshot.routes.routes().nth(route);
         let route = route.ok_or_else(|| route::model_not_found(&call.request.facts().model))?;
-        self.ask_provider(call, route).await
+        self.ask_after_miss(call, route).await
     }
 
     pub fn cache_policies(&self) -> impl Iterator<Item = &Arc<Policy>> {
@@ -62,6 +62,7 @@ impl Pipeline {
             entry.cache = Some("import");
         }
         Ok(Call {
+            calling_plugins: Vec::new(),
             gateway: self.clone(),
             priority: self.snapshot.tenant(&caller).priority,
             caller,

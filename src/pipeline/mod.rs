@@ -14,6 +14,8 @@ mod models;
 mod passage;
 mod pinning;
 mod probe;
+mod plugins;
+mod plugins_rehearsal;
 mod route;
 mod spend;
 mod spend_report;
@@ -25,6 +27,7 @@ use async_trait::async_trait;
 use http::HeaderName;
 pub use passage::Passage;
 pub use probe::start_probes;
+pub use plugins_rehearsal::Rehearsal;
 pub use route::Routed;
 pub use spend_report::Standing;
 
@@ -77,15 +80,30 @@ impl Gateway for Pipeline {
 impl Pipeline {
     /// The server has identified the caller, taken its slot, and read the body.
     async fn answer(&self, mut call: Call) -> Result<Answer, ApiError> {
+        let route = self.enter_route(&mut call).await?;
+        match self.snapshot.plugins.of_route(route.index) {
+            [] => self.answer_routed(call, route).await,
+            _ => Ok(Box::pin(self.answer_with_plugins(call, route)).await),
+        }
+    }
+
+    /// Every change of route starts again here, so the tenant's lists and budgets bind it.
+    async fn enter_route(&self, call: &mut Call) -> Result<&Route, ApiError> {
         route::check_model(&self.snapshot, &call.caller, &call.request)?;
         let route = route::choose(&self.snapshot, &call.caller, &call.headers, &call.request)?;
-        let route = self.steer_by_spending(&mut call, route).await?;
-        route::enter(&mut call, route);
+        let route = self.steer_by_spending(call, route).await?;
+        route::enter(call, route);
+        Ok(route)
+    }
+
+    /// Plugins have seen the request.
+    async fn answer_routed(&self, call: Call, route: &Route) -> Result<Answer, ApiError> {
         match self.snapshot.cache_policy(route) {
             Some(policy) => {
                 call.journal.entry().prices = Some(self.snapshot.prices.clone());
                 Ok(Box::pin(self.answer_cached(policy, call)).await)
             }
+            None if call.cache.after_miss.is_some() => Box::pin(self.ask_after_miss(call, route)).await,
             None => self.ask_provider(call, route).await,
         }
     }

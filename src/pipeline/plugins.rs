@@ -2,11 +2,10 @@
 
 use http::StatusCode;
 
-use super::{Pipeline, route};
+use super::Pipeline;
 use crate::call::{Answer, Call};
 use crate::plugin::{Next, Run};
 use crate::routing::Route;
-use crate::snapshot::Snapshot;
 use crate::wire::ApiError;
 
 /// Changes of route, retries and plugins' own answers, together.
@@ -25,7 +24,7 @@ impl Pipeline {
                 Next::Send(answer) => return run.finish(answer),
                 _ if turns > MAX_TURNS => return run.finish(refuse(endless())),
                 Next::Route => {
-                    route = match enter_route(snapshot, &mut run.call) {
+                    route = match self.enter_route(&mut run.call).await {
                         Ok(route) => route,
                         Err(error) => return run.finish(refuse(error)),
                     };
@@ -56,14 +55,6 @@ impl Pipeline {
         answer.headers.extend(headers);
         Ok(answer)
     }
-}
-
-/// Puts the call on the route for its model, if its tenant may use that model.
-pub(super) fn enter_route<'s>(snapshot: &'s Snapshot, call: &mut Call) -> Result<&'s Route, ApiError> {
-    route::check_model(snapshot, &call.caller, &call.request)?;
-    let route = route::choose(snapshot, &call.caller, &call.headers, &call.request)?;
-    route::enter(call, route);
-    Ok(route)
 }
 
 pub(super) fn endless() -> ApiError {

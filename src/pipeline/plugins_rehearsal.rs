@@ -5,7 +5,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use http::{HeaderMap, StatusCode};
 
-use super::plugins::{MAX_TURNS, endless, enter_route};
+use super::Routed;
+use super::plugins::{MAX_TURNS, endless};
 use crate::call::{Answer, Body, Call, Caller, Gateway};
 use crate::plugin::{Error, Next, Run};
 use crate::snapshot::Snapshot;
@@ -27,25 +28,13 @@ impl Rehearsal {
         headers: &HeaderMap,
         request: Request,
     ) -> Result<Self, Error> {
-        let call = Call {
-            gateway: Arc::new(Offline),
-            caller: Arc::new(caller.clone()),
-            journal: Journal::begin(Arc::new(Telemetry { metrics: Metrics::new()?, access_log: None })),
-            headers: headers.clone(),
-            query: None,
-            request,
-            priority: snapshot.tenant(caller).priority,
-            patience: Default::default(),
-            deadline: None,
-            depth: 0,
-            memory: None,
-            cache: Default::default(),
-            calling_plugins: Vec::new(),
-        };
+        let call = Self::call(snapshot, caller, headers, request)?;
         let (mut run, mut lines) = (Run::new(call, 0), Vec::new());
         run.rehearse();
         for _ in 0..=MAX_TURNS {
-            let Ok(route) = enter_route(snapshot, &mut run.call) else { return Ok(Self::passed(&run, lines)) };
+            let Ok(Routed { route, .. }) = Routed::preview(snapshot, caller, headers, &run.call.request) else {
+                return Ok(Self::passed(&run, lines));
+            };
             let model = run.call.request.facts().model.clone();
             for instance in snapshot.plugins.of_route(route.index) {
                 if run.has_met(instance) {
@@ -73,6 +62,25 @@ impl Rehearsal {
         }
         Err(endless().into())
     }
+
+    /// A call that reaches no provider and no log.
+    pub fn call(snapshot: &Snapshot, caller: &Caller, headers: &HeaderMap, request: Request) -> Result<Call, Error> {
+        Ok(Call {
+            gateway: Arc::new(Offline),
+            caller: Arc::new(caller.clone()),
+            journal: Journal::begin(Arc::new(Telemetry { metrics: Metrics::new()?, access_log: None, ledger: None })),
+            headers: headers.clone(),
+            query: None,
+            request,
+            priority: snapshot.tenant(caller).priority,
+            patience: Default::default(),
+            deadline: None,
+            depth: 0,
+            calling_plugins: Vec::new(),
+            memory: None,
+            cache: Default::default(),
+        })
+}
 
     fn passed(run: &Run, lines: Vec<String>) -> Self {
         Self { lines, request: Some(run.call.request.clone()) }
@@ -109,6 +117,8 @@ impl Gateway for Offline {
         let error = ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "offline", "`tokenweir explain` calls no provider.");
         Answer::error(&error, call.request.endpoint().dialect())
     }
+
+    async fn mirror(&self, _: Call, _: usize) {}
 
     async fn fetch(&self, call: Call, _: usize) -> Answer {
         self.call(call).await

@@ -22,6 +22,7 @@ pub(super) struct Effects {
     pub headers: HeaderMap,
     pub uncacheable: bool,
     pub sent: bool,
+    pub answers: u32,
     pub rehearsal: bool,
 }
 
@@ -134,6 +135,12 @@ impl Context<'_> {
     /// Whether content has gone to the client, after which there can be no other answer.
     pub fn has_sent(&self) -> bool {
         self.effects.sent
+    }
+
+    /// Counts the answers that plugins have been shown. When it changes, there has been a retry, and what was kept
+    /// about the last answer's events is stale.
+    pub fn answer_number(&self) -> u32 {
+        self.effects.answers
     }
 
     /// True in `tokenweir explain`, where a plugin should change nothing outside the request.

@@ -81,6 +81,7 @@ impl Relay {
         let order = readers(false).chain(run.members.any(Hooks::TRANSCRIPT).then_some(None)).chain(readers(true));
         let stages = order.map(|member| Stage { member, held: Output::default(), held_bytes: 0 }).collect();
         run.transcript.events.clear();
+        run.members.effects.answers += 1;
         let (endpoint, (passing, passed, ready, recaps, ending)) = (run.call.request.endpoint(), Default::default());
         Self {
             source: None,

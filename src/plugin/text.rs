@@ -33,7 +33,7 @@ pub(super) fn decode(value: Json<'_>) -> Cow<'_, str> {
     }
 }
 
-fn unescape(inner: &[u8]) -> Cow<'_, str> {
+pub(super) fn unescape(inner: &[u8]) -> Cow<'_, str> {
     let text = simdutf8::basic::from_utf8(inner).map_or_else(|_| String::from_utf8_lossy(inner), Cow::Borrowed);
     if memchr::memchr(b'\\', inner).is_none() {
         return text;

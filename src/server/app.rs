@@ -197,6 +197,7 @@ async fn serve_call(
                 patience,
                 deadline: None,
                 depth: 0,
+                calling_plugins: Vec::new(),
                 memory,
                 cache: Default::default(),
             }),

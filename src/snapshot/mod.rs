@@ -13,6 +13,7 @@ use crate::call::Caller;
 use crate::config::{Config, ConfigError, Mode, Priority, TenantConfig};
 use crate::limits::{PriceBook, ProviderLimiter, SpendingRules, TenantLimits, check_prices};
 use crate::routing::{Memory, ProviderHealth, ProviderId, Route, RouteTable};
+use crate::plugin::Chains;
 use crate::tenant::{Access, Keyring};
 use crate::upstream;
 
@@ -22,6 +23,7 @@ pub struct Snapshot {
     pub browsers: BrowserPolicy,
     pub keyring: Keyring,
     pub routes: RouteTable,
+    pub plugins: Chains,
     pub prices: Arc<PriceBook>,
     /// In the order of the configuration's names, which is what their ids count.
     providers: Vec<Provider>,
@@ -71,6 +73,7 @@ impl Snapshot {
             browsers: BrowserPolicy::new(&config),
             keyring: Keyring::new(&config)?,
             routes,
+            plugins: Chains::compile(&config)?,
             prices,
             providers,
             tenants,

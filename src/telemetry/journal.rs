@@ -63,6 +63,8 @@ pub struct Entry {
     pub choice: Option<&'static str>,
     /// The request that this one is a copy of.
     pub mirror_of: Option<HeaderValue>,
+    /// What plugins say that they did, each as `name: note`.
+    pub notes: Vec<String>,
     pub attempts: u32,
     /// Summed over all attempts.
     pub usage: Usage,
@@ -182,6 +184,8 @@ struct Line<'a> {
     choice: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     mirror_of: Option<&'a str>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    plugins: &'a [String],
     attempts: u32,
     input_tokens: u64,
     output_tokens: u64,
@@ -220,6 +224,7 @@ impl<'a> Line<'a> {
             would_refuse: entry.would_refuse,
             choice: entry.choice,
             mirror_of: entry.mirror_of.as_ref().and_then(|id| id.to_str().ok()),
+            plugins: &entry.notes,
             attempts: entry.attempts,
             input_tokens: entry.usage.input,
             output_tokens: entry.usage.output,

@@ -3,6 +3,7 @@
 pub mod anthropic;
 pub mod bedrock;
 pub mod chat;
+pub mod compose;
 mod endpoint;
 mod error;
 pub mod fault;

@@ -26,6 +26,7 @@ mod keys;
 mod ledger;
 mod limits;
 mod passthrough;
+mod plugins;
 mod prices;
 mod provider_state;
 mod queue;

@@ -12,6 +12,8 @@ use crate::wire::json::{Json, quote};
 thread_local! {
     // serde has no way to pass context down to a field's type.
     static CURRENT: RefCell<Option<(Place, Shape)>> = const { RefCell::new(None) };
+    // Nor to pass up anything but plain data.
+    static KEPT: RefCell<Option<Node>> = const { RefCell::new(None) };
 }
 
 pub fn current_place() -> Option<Place> {
@@ -45,6 +47,16 @@ impl<'de> Deserialize<'de> for JsonText {
         #[serde(rename = "JsonText")]
         struct Marker(String);
         Marker::deserialize(deserializer).map(|Marker(text)| Self(text))
+    }
+}
+
+const NODE: &str = "Node";
+
+/// Keeps a value as it was written, to be read once its type is known.
+impl<'de> Deserialize<'de> for Node {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_newtype_struct(NODE, serde::de::IgnoredAny)?;
+        KEPT.take().ok_or_else(|| D::Error::custom("this can only be read from a configuration file"))
     }
 }
 
@@ -153,6 +165,10 @@ impl<'de> Deserializer<'de> for &Node {
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &str, visitor: V) -> Result<V::Value, ConfigError> {
         match name {
+            NODE => {
+                KEPT.set(Some(self.clone()));
+                visitor.visit_unit()
+            }
             JSON_TEXT => visitor.visit_newtype_struct(self.to_json().into_deserializer()),
             _ => visitor.visit_newtype_struct(self),
         }
