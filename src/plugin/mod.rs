@@ -3,6 +3,7 @@
 //! A request goes through `on_request`, the cache, `on_miss` and the provider. Its answer, stored or live, comes back
 //! through `on_event` or `on_answer`, or else `on_failure`. `on_complete` follows, off the request's path.
 
+mod callout;
 mod chain;
 mod context;
 mod conversation;
@@ -10,9 +11,11 @@ mod host;
 mod member;
 mod miss;
 mod output;
+mod redact;
 mod registry;
 mod relay;
 mod run;
+mod script;
 mod text;
 mod verdict;
 

@@ -5,10 +5,14 @@ use std::fmt::Display;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
-use super::Plugin;
+use super::{Plugin, callout, redact, script};
 use crate::config::{Config, ConfigError, PluginConfig, suggest};
 
-const BUILT_IN: &[Registration] = &[];
+const BUILT_IN: &[Registration] = &[
+    Registration { kind: "script", build: script::build },
+    Registration { kind: "callout", build: callout::build },
+    Registration { kind: "redact", build: redact::build },
+];
 
 static ADDED: Mutex<Vec<Registration>> = Mutex::new(Vec::new());
 

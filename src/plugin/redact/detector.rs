@@ -1,0 +1,202 @@
+//! What `redact` looks for. Each detector is an automaton, which can also say that a text may yet become a match.
+
+use regex_automata::dfa::{Automaton, StartKind, dense};
+use regex_automata::util::{primitives::StateID, start};
+use regex_automata::{Anchored, MatchKind, meta};
+use serde::Deserialize;
+
+/// No match is longer, so no more is ever held back.
+pub const MAX_MATCH: usize = 2048;
+const MAX_AUTOMATON_BYTES: usize = 8 << 20;
+
+/// In the order in which they win a tie.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BuiltIn {
+    Email,
+    ChineseId,
+    Card,
+    Phone,
+    ApiKey,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    BuiltIn(BuiltIn),
+    Custom,
+    /// One of our own, such as `[EMAIL_1]`.
+    Placeholder,
+}
+
+pub struct Detector {
+    pub class: Class,
+    /// The word in its placeholders.
+    pub label: String,
+    automaton: dense::DFA<Vec<u32>>,
+    first_bytes: [bool; 256],
+    /// Skips to a custom pattern's next match in a text that is complete.
+    pub seeker: Option<meta::Regex>,
+}
+
+pub enum Finding {
+    /// Of this many bytes.
+    Match(usize),
+    /// It depends on text that has not come.
+    Undecided,
+}
+
+impl BuiltIn {
+    pub const ALL: [Self; 5] = [Self::Email, Self::ChineseId, Self::Card, Self::Phone, Self::ApiKey];
+
+    /// Each has, within its first word, one of the bytes that `scan::next_clue` stops at.
+    fn definition(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Email => ("EMAIL", r"[A-Za-z0-9][\w.%+'-]{0,63}@([A-Za-z0-9-]+\.)+[A-Za-z]{2,}"),
+            Self::ChineseId => ("CHINESE_ID", r"[1-9]\d{5} ?(18|19|20)\d\d(0[1-9]|1[0-2])([0-2]\d|3[01]) ?\d{3}[\dXx]"),
+            Self::Card => ("CARD", r"(2[2-7]|[3-6]\d)\d\d([ -]?\d{3,6}){2,4}"),
+            Self::Phone => (
+                "PHONE",
+                concat!(
+                    r"\+[1-9]([ ().-]{0,2}\d){7,14}",
+                    r"|((00)?86[ -]?)?1[3-9]\d[ -]?\d{4}[ -]?\d{4}",
+                    r"|0\d{2,3}-\d{7,8}",
+                    r"|(1[ .-])?(\([2-9]\d\d\) ?\d{3}[ .-]?|[2-9]\d\d[ .-]\d{3}[.-])\d{4}",
+                ),
+            ),
+            Self::ApiKey => (
+                "API_KEY",
+                concat!(
+                    r"(sk-|glpat-|xox[abeprs]-)[\w-]{20,}",
+                    r"|([sr]k_(live|test)|gh[opsur]|github_pat|hf|gsk|npm)_\w{20,}",
+                    r"|(AKIA|ASIA)[A-Z0-9]{16}|LTAI[A-Za-z0-9]{12,20}|AIza[\w-]{35}",
+                    r"|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,}",
+                ),
+            ),
+        }
+    }
+}
+
+impl Detector {
+    pub fn built_in(which: BuiltIn) -> Result<Self, String> {
+        let (label, pattern) = which.definition();
+        Self::new(Class::BuiltIn(which), label, pattern)
+    }
+
+    pub fn placeholder() -> Result<Self, String> {
+        Self::new(Class::Placeholder, "", r"\[[A-Z][A-Z0-9_]*_\d+\]")
+    }
+
+    pub fn custom(name: &str, pattern: &str) -> Result<Self, String> {
+        let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        if !is_word || !name.starts_with(|first: char| first.is_ascii_alphabetic()) {
+            return Err("its name goes in placeholders, so use only ASCII letters, digits and `_`".into());
+        }
+        let seeker = meta::Regex::new(&ascii_classes(pattern))
+            .map_err(|error| error.syntax_error().map_or_else(|| error.to_string(), ToString::to_string))?;
+        if seeker.is_match("") {
+            return Err("it matches the empty text. Use `+` in place of `*`".into());
+        }
+        Ok(Self { seeker: Some(seeker), ..Self::new(Class::Custom, &name.to_uppercase(), pattern)? })
+    }
+
+    fn new(class: Class, label: &str, pattern: &str) -> Result<Self, String> {
+        let config = dense::Config::new()
+            .start_kind(StartKind::Anchored)
+            .match_kind(if class == Class::Custom { MatchKind::LeftmostFirst } else { MatchKind::All })
+            .dfa_size_limit(Some(MAX_AUTOMATON_BYTES))
+            .determinize_size_limit(Some(MAX_AUTOMATON_BYTES));
+        let automaton = dense::Builder::new().configure(config).build(&ascii_classes(pattern));
+        let automaton = automaton.map_err(|error| format!("{error}. Simplify it"))?;
+        let mut detector = Self { class, label: label.into(), automaton, first_bytes: [false; 256], seeker: None };
+        for behind in [None, Some(b'\n'), Some(b'\r'), Some(b' '), Some(b'a')] {
+            let start = detector.start(behind);
+            (0..=u8::MAX).for_each(|byte| {
+                detector.first_bytes[usize::from(byte)] |= start.is_some_and(|start| detector.lives(start, byte));
+            });
+        }
+        Ok(detector)
+    }
+
+    fn start(&self, behind: Option<u8>) -> Option<StateID> {
+        self.automaton.start_state(&start::Config::new().anchored(Anchored::Yes).look_behind(behind)).ok()
+    }
+
+    fn lives(&self, state: StateID, byte: u8) -> bool {
+        !self.automaton.is_dead_state(self.automaton.next_state(state, byte))
+    }
+
+    /// The longest match at the start of `text`. `behind` has the two bytes before it, zero where there are none.
+    #[inline]
+    pub fn find(&self, behind: [u8; 2], text: &[u8], complete: bool) -> Option<Finding> {
+        let may_start = self.first_bytes[usize::from(*text.first()?)] && self.may_follow(behind);
+        may_start.then(|| self.walk(behind, text, complete)).flatten()
+    }
+
+    fn walk(&self, behind: [u8; 2], text: &[u8], complete: bool) -> Option<Finding> {
+        let (automaton, mut longest) = (&self.automaton, None);
+        let mut state = self.start(Some(behind[1]).filter(|byte| *byte != 0))?;
+        // The automaton tells of a match one byte after its end.
+        for (length, byte) in text.iter().enumerate() {
+            state = automaton.next_state(state, *byte);
+            if automaton.is_match_state(state) && self.accepts(text.get(..length)?, Some(*byte)) {
+                longest = Some(Finding::Match(length));
+            }
+            if automaton.is_dead_state(state) || length == MAX_MATCH {
+                return longest;
+            }
+        }
+        let matches_here = automaton.is_match_state(automaton.next_eoi_state(state));
+        if complete {
+            return if matches_here && self.accepts(text, None) { Some(Finding::Match(text.len())) } else { longest };
+        }
+        let is_over = automaton.is_match_state(state) && !(0..=u8::MAX).any(|byte| self.lives(state, byte));
+        if is_over && !matches_here { longest } else { Some(Finding::Undecided) }
+    }
+
+    /// Only ASCII makes a word, so that a match is found in Chinese text, which has no spaces.
+    fn may_follow(&self, behind: [u8; 2]) -> bool {
+        match (self.class, behind) {
+            (Class::Custom | Class::Placeholder, _) | (_, [b'\\', b'n' | b'r' | b't']) => true,
+            (Class::BuiltIn(BuiltIn::Card | BuiltIn::Phone | BuiltIn::ChineseId), [b'0'..=b'9', b'.']) => false,
+            (_, [_, last]) => !last.is_ascii_alphanumeric(),
+        }
+    }
+
+    fn accepts(&self, text: &[u8], next: Option<u8>) -> bool {
+        let ends_word = !next.is_some_and(|next| next.is_ascii_alphanumeric());
+        match self.class {
+            Class::Custom | Class::Placeholder => !text.is_empty(),
+            // Such as `icon@2x.png`.
+            Class::BuiltIn(BuiltIn::Email) => {
+                let is_file =
+                    [".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp"].iter().any(|end| text.ends_with(end.as_bytes()));
+                !is_file && !next.is_some_and(|next| next.is_ascii_alphabetic())
+            }
+            Class::BuiltIn(BuiltIn::Card) => ends_word && passes_luhn(text),
+            Class::BuiltIn(_) => ends_word,
+        }
+    }
+}
+
+fn passes_luhn(text: &[u8]) -> bool {
+    let digits = || text.iter().rev().filter(|byte| byte.is_ascii_digit()).map(|byte| u32::from(byte - b'0'));
+    let weighted = digits().zip([1, 2].into_iter().cycle()).map(|(digit, weight)| digit * weight);
+    (13..=19).contains(&digits().count()) && weighted.map(|value| value / 10 + value % 10).sum::<u32>() % 10 == 0
+}
+
+/// Makes `\w`, `\d` and `\b` ASCII. Otherwise Chinese characters would count as a part of the word beside them.
+fn ascii_classes(pattern: &str) -> String {
+    let (mut out, mut letters) = (String::new(), pattern.chars());
+    while let Some(letter) = letters.next() {
+        match (letter, (letter == '\\').then(|| letters.next()).flatten()) {
+            (_, Some('w')) => out += "[0-9A-Za-z_]",
+            (_, Some('W')) => out += "[^0-9A-Za-z_]",
+            (_, Some('d')) => out += "[0-9]",
+            (_, Some('D')) => out += "[^0-9]",
+            (_, Some('b')) => out += r"(?-u:\b)",
+            (_, Some('B')) => out += r"(?-u:\B)",
+            (letter, escaped) => out.extend([letter].into_iter().chain(escaped)),
+        }
+    }
+    out
+}
