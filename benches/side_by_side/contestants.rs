@@ -15,6 +15,9 @@ use crate::prompts::MODEL;
 
 const HEADLINE: &[&str] = &["small", "large", "event", "open-1k", "open-100k", "latency"];
 
+const SCRIPT: &str =
+    concat!("plugins: [{ script: { file: '", env!("CARGO_MANIFEST_DIR"), "/plugins/simplest.luau' } }]");
+
 pub const CONTESTANTS: &[Contestant] = &[
     Contestant::peer("nginx", "nginx -p . -e stderr -c nginx.conf"),
     Contestant::peer(
@@ -31,6 +34,11 @@ pub const CONTESTANTS: &[Contestant] = &[
          --history-backend none --log-level warn",
     ),
     Contestant::tokenweir("tokenweir", "{}"),
+    Contestant { workloads: &["small", "large"], ..Contestant::tokenweir("tokenweir+script", SCRIPT) },
+    Contestant {
+        workloads: &["small", "large", "event"],
+        ..Contestant::tokenweir("tokenweir+redact", "plugins: [redact]")
+    },
     Contestant {
         workloads: &["small", "large", "event"],
         ..Contestant::tokenweir("tokenweir-anthropic", "providers: { main: { kind: anthropic } }")

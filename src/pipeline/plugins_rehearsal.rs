@@ -80,7 +80,7 @@ impl Rehearsal {
             memory: None,
             cache: Default::default(),
         })
-}
+    }
 
     fn passed(run: &Run, lines: Vec<String>) -> Self {
         Self { lines, request: Some(run.call.request.clone()) }

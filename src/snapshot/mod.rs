@@ -12,8 +12,8 @@ use crate::cache;
 use crate::call::Caller;
 use crate::config::{Config, ConfigError, Mode, Priority, TenantConfig};
 use crate::limits::{PriceBook, ProviderLimiter, SpendingRules, TenantLimits, check_prices};
-use crate::routing::{Memory, ProviderHealth, ProviderId, Route, RouteTable};
 use crate::plugin::Chains;
+use crate::routing::{Memory, ProviderHealth, ProviderId, Route, RouteTable};
 use crate::tenant::{Access, Keyring};
 use crate::upstream;
 
