@@ -45,12 +45,15 @@ async fn flood() -> Result<bool> {
     let capacity = SLOTS as f64 / CALL.as_secs_f64();
     let (batch, urgent) =
         tokio::join!(rig.load("batch", 10.0 * capacity, FLOOD), rig.load("urgent", capacity / 8.0, FLOOD));
-    println!("| Priority | Sent | Answered | Wait, p50 | p99 |\n|---|---|---|---|---|");
+    println!("| Priority | Sent | Answered | Wait, p50 | p99 | In the queue alone, p99 |\n|---|---|---|---|---|---|");
+    let queued = rig.queue_times(batch.len() + urgent.len()).await?;
     let row = |priority: u8, records: &[Record]| {
         let waits: Vec<_> =
             records.iter().filter_map(|record| Some(record.first_token?.saturating_sub(FIRST_TOKEN))).collect();
         let [p50, p99] = [0.5, 0.99].map(|share| quantile(&waits, share));
-        println!("| {priority} | {} | {} | {p50:.1?} | {p99:.1?} |", records.len(), waits.len());
+        let in_queue: Vec<_> = records.iter().filter_map(|record| queued.get(&record.id).copied()).collect();
+        let in_queue = quantile(&in_queue, 0.99);
+        println!("| {priority} | {} | {} | {p50:.1?} | {p99:.1?} | {in_queue:.1?} |", records.len(), waits.len());
         (waits.len(), p99)
     };
     let ((urgent_answered, p99), (batch_answered, _)) = (row(1, &urgent), row(5, &batch));

@@ -31,6 +31,11 @@ pub struct Record {
     pub first_token: Option<Duration>,
 }
 
+/// The one that Cargo built, unless `TOKENWEIR_BINARY` names another.
+fn binary() -> std::io::Result<std::path::PathBuf> {
+    std::fs::canonicalize(std::env::var_os("TOKENWEIR_BINARY").unwrap_or(env!("CARGO_BIN_EXE_tokenweir").into()))
+}
+
 pub fn raise_descriptor_limit() -> Result<()> {
     let maximum = getrlimit(Resource::Nofile).maximum;
     Ok(setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?)
@@ -49,7 +54,7 @@ impl Rig {
              providers: {{ main: {{ url: '{url}', concurrency: {concurrency} }} }}\n"
         );
         std::fs::write(folder.path().join("tokenweir.yaml"), config)?;
-        let mut command = Command::new(env!("CARGO_BIN_EXE_tokenweir"));
+        let mut command = Command::new(binary()?);
         command.args(["serve", "-c", "tokenweir.yaml"]).current_dir(&folder).env_clear().env("TOKENWEIR_LOG", "error");
         let mut gateway = command.stderr(Stdio::piped()).kill_on_drop(true).spawn()?;
         let mut lines = BufReader::new(gateway.stderr.as_mut().ok_or("the gateway has no standard error")?).lines();

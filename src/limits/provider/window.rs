@@ -18,8 +18,8 @@ const PRECISE: f64 = 0.05;
 const SURE: f64 = 3.0;
 /// The first few calls can agree by chance, so their variance is taken to be at least this.
 const LEAST_FIRST_NOISE: f64 = 0.1;
-/// Calm rounds before the window is widened again after a cut.
-const REST: u32 = 5;
+/// The windows' worth of calm calls before it is widened again, since each try that fails delays some calls.
+const REST: u32 = 6;
 /// A plain answer takes longer the more it says. Its fixed cost is taken to be that of this many tokens.
 const PLAIN_OVERHEAD_TOKENS: f64 = 16.0;
 
@@ -47,7 +47,9 @@ pub struct Window {
     opening: bool,
     /// The most calls in flight during this round.
     peak: u32,
-    calm_rounds: u32,
+    calm_calls: u32,
+    /// Widenings in a row.
+    probes: u32,
     /// Cuts for 429s and failures since the last calm round.
     setbacks: u32,
     failures: Tally,
@@ -102,7 +104,8 @@ impl Window {
             epoch: Epoch::default(),
             opening: true,
             peak: 0,
-            calm_rounds: 0,
+            calm_calls: 0,
+            probes: 0,
             setbacks: 0,
             failures: Tally::default(),
             stream_seconds: 0.0,
@@ -168,20 +171,20 @@ impl Window {
         }
         match is_over {
             true if over > 0.0 => self.slow_round(streamed, round, baseline),
-            true => self.calm_round(streamed, round.mean() - baseline < EASY.ln() + error),
+            true => self.calm_round(streamed, round.count, round.mean() - baseline < EASY.ln() + error),
             false => {}
         }
     }
 
-    fn calm_round(&mut self, streamed: bool, easy: bool) {
+    fn calm_round(&mut self, streamed: bool, calls: u32, easy: bool) {
         let descent = &mut self.gauge(streamed).descent;
         *descent = descent.filter(|_| !easy).map(|descent| Descent { last: f64::INFINITY, ..descent });
-        (self.calm_rounds, self.setbacks, self.peak) = (self.calm_rounds + 1, 0, 0);
-        let Some(probes) = self.calm_rounds.checked_sub(REST) else { return };
-        self.widen(2_u32.saturating_pow(probes.saturating_sub(1)).min(self.size / 4).max(1));
-        if !easy {
-            self.calm_rounds = 0;
+        (self.calm_calls, self.setbacks, self.peak) = (self.calm_calls.saturating_add(calls), 0, 0);
+        if self.probes == 0 && self.calm_calls < self.size.saturating_mul(REST) {
+            return;
         }
+        self.widen(2_u32.saturating_pow(self.probes.saturating_sub(1)).min(self.size / 4).max(1));
+        (self.calm_calls, self.probes) = (0, if easy { self.probes.saturating_add(1) } else { 0 });
     }
 
     fn slow_round(&mut self, streamed: bool, round: Round, baseline: f64) {
@@ -199,7 +202,7 @@ impl Window {
             let size_before = descent.size_before;
             *gauge = Gauge { best: Some(round), noise: Some(round.variance()), ..Gauge::default() };
             (self.size, self.peak) = (if at_floor { size } else { size_before }, 0);
-            self.calm_rounds = REST;
+            self.probes = 1;
             return;
         }
         let last_cut_helped = latency - baseline < (descent.last - baseline) / 2.0;
@@ -218,7 +221,7 @@ impl Window {
 
     fn cut(&mut self, step: u32) {
         self.size = self.load().saturating_sub(step.max(1)).max(self.min);
-        (self.epoch.0, self.opening, self.calm_rounds, self.peak) = (self.epoch.0 + 1, false, 0, 0);
+        (self.epoch.0, self.opening, self.calm_calls, self.probes, self.peak) = (self.epoch.0 + 1, false, 0, 0, 0);
         self.failures = Tally::default();
         for gauge in [&mut self.streams, &mut self.plain] {
             gauge.round = Round { follows_cut: true, ..Round::default() };
