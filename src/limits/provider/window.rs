@@ -47,6 +47,8 @@ pub struct Window {
     opening: bool,
     /// The most calls in flight during this round.
     peak: u32,
+    /// The load that was last too much.
+    ceiling: u32,
     calm_calls: u32,
     /// Widenings in a row.
     probes: u32,
@@ -104,6 +106,7 @@ impl Window {
             epoch: Epoch::default(),
             opening: true,
             peak: 0,
+            ceiling: max,
             calm_calls: 0,
             probes: 0,
             setbacks: 0,
@@ -180,7 +183,8 @@ impl Window {
         let descent = &mut self.gauge(streamed).descent;
         *descent = descent.filter(|_| !easy).map(|descent| Descent { last: f64::INFINITY, ..descent });
         (self.calm_calls, self.setbacks, self.peak) = (self.calm_calls.saturating_add(calls), 0, 0);
-        if self.probes == 0 && self.calm_calls < self.size.saturating_mul(REST) {
+        let may_have_cut_too_far = easy && self.size < self.ceiling - self.ceiling.div_ceil(8);
+        if self.probes == 0 && !may_have_cut_too_far && self.calm_calls < self.size.saturating_mul(REST) {
             return;
         }
         self.widen(2_u32.saturating_pow(self.probes.saturating_sub(1)).min(self.size / 4).max(1));
@@ -192,16 +196,19 @@ impl Window {
         let (size, load, at_floor) = (self.size, self.load(), self.load() <= self.min);
         let rest_of_call = if streamed { self.stream_seconds } else { 0.0 };
         let gauge = self.gauge(streamed);
-        let fresh = Descent { size_before: size, worst: latency, load_at_worst: load, last: f64::INFINITY, boost: 1.0 };
+        let at_least = latency - 2.0 * gauge.error(&round);
+        let fresh =
+            Descent { size_before: size, worst: at_least, load_at_worst: load, last: f64::INFINITY, boost: 1.0 };
         let descent = gauge.descent.get_or_insert(fresh);
-        if latency > descent.worst + EASY.ln() {
-            (descent.worst, descent.load_at_worst) = (latency, load);
+        if at_least > descent.worst + EASY.ln() {
+            (descent.worst, descent.load_at_worst) = (at_least, load);
         }
         // Half the load did not help, so it is the prompts or the model that have changed.
-        if at_floor || load <= descent.load_at_worst / 2 && latency > descent.worst - SLOW.ln() {
+        let in_vain = load <= descent.load_at_worst / 2 && latency > descent.worst - SLOW.ln();
+        if in_vain || at_floor {
             let size_before = descent.size_before;
             *gauge = Gauge { best: Some(round), noise: Some(round.variance()), ..Gauge::default() };
-            (self.size, self.peak) = (if at_floor { size } else { size_before }, 0);
+            (self.size, self.peak) = (if in_vain { size_before } else { size }, 0);
             self.probes = 1;
             return;
         }
@@ -220,7 +227,8 @@ impl Window {
     }
 
     fn cut(&mut self, step: u32) {
-        self.size = self.load().saturating_sub(step.max(1)).max(self.min);
+        self.ceiling = self.load();
+        self.size = self.ceiling.saturating_sub(step.max(1)).max(self.min);
         (self.epoch.0, self.opening, self.calm_calls, self.probes, self.peak) = (self.epoch.0 + 1, false, 0, 0, 0);
         self.failures = Tally::default();
         for gauge in [&mut self.streams, &mut self.plain] {
@@ -252,7 +260,8 @@ impl Gauge {
     }
 
     fn at_most(&self, round: &Round) -> f64 {
-        round.mean() + 2.0 * self.error(round)
+        // The very first round holds only the calls that were quickest to report.
+        round.mean() + self.error(round) * if round.count > FIRST_SIZE { 2.0 } else { 4.0 }
     }
 
     /// The standard error of a round's mean. Its own variance would not do, since overload widens that.
