@@ -30,18 +30,23 @@ impl Pipeline {
         if candidates.len() < 2 {
             return;
         }
-        let Some(signature) = Signature::latest(&call.request) else { return };
-        let recorded = signature.native().and_then(|id| {
-            let reference = StateRef { id, field: "signature", kind: RefKind::Sealed };
-            self.services.ownership.locate(&call.caller, &[reference], true).ok()?
-        });
-        let has_signed = |candidate: &Candidate<'_>| {
-            let provider = &self.snapshot.provider(candidate.target.provider).upstream;
-            signature.is_wrapped_for(provider.issuer_name(&provider.instances[candidate.instance]))
-                || recorded.as_ref().is_some_and(|issuer| route::issuer(&self.snapshot, *candidate) == *issuer)
-        };
+        let signer =
+            Signature::latest(&call.request).iter().find_map(|signature| self.signer(call, signature, candidates));
+        let Some(signer) = signer else { return };
         let (model, now) = (&call.request.facts().model, Instant::now());
         let is_up = |candidate: &Candidate<'_>| !candidate.health().is_out(candidate.target.model_for(model), now);
-        candidates.sort_by_key(|candidate| !(has_signed(candidate) && is_up(candidate)));
+        candidates.sort_by_key(|candidate| !(route::issuer(&self.snapshot, *candidate) == signer && is_up(candidate)));
+    }
+
+    fn signer(&self, call: &Call, signature: &Signature<'_>, candidates: &Candidates<'_>) -> Option<Issuer> {
+        if let Some(id) = signature.native() {
+            let reference = StateRef { id, field: "signature", kind: RefKind::Sealed };
+            return self.services.ownership.locate(&call.caller, &[reference], true).ok()?;
+        }
+        let has_signed = |candidate: &&Candidate<'_>| {
+            let provider = &self.snapshot.provider(candidate.target.provider).upstream;
+            signature.is_wrapped_for(provider.issuer_name(&provider.instances[candidate.instance]))
+        };
+        candidates.iter().find(has_signed).map(|candidate| route::issuer(&self.snapshot, *candidate))
     }
 }

@@ -1,6 +1,7 @@
 //! Classifies a chat or completions chunk, or a whole answer, in one pass.
 
 use crate::wire::json::{Json, JsonError, Scanner};
+use crate::wire::state::StateId;
 use crate::wire::{Class, Reading, TextWeight, Usage};
 
 #[derive(Default)]
@@ -73,6 +74,14 @@ fn output(scanner: &mut Scanner<'_>, seen: &mut Seen, reading: &mut Reading) -> 
         return Ok(());
     }
     seen.content = true;
+    // Gemini signs its calls, and OpenRouter its reasoning details.
+    for item in value.items() {
+        let signature =
+            item.get("signature").or_else(|| item.get("extra_content")?.get("google")?.get("thought_signature"));
+        reading
+            .issued
+            .extend(signature.and_then(Json::as_str).filter(|text| !text.is_empty()).map(|text| StateId::of(&text)));
+    }
     let text = match value.is_string() {
         true => scanner.weight_since(mark),
         // The wrapping of a tool-call fragment is many times the size of what the model wrote.

@@ -93,3 +93,22 @@ async fn a_stored_response_is_continued_where_it_lives_or_refused_by_name() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_signature_in_chat_returns_to_its_instance_whatever_a_tools_data_is_called() {
+    let signing = |_: &Request| {
+        let call =
+            json!({"id": "c", "extra_content": {"google": {"thought_signature": fastrand::u64(..).to_string()}}});
+        let message = json!({"role": "assistant", "tool_calls": [call]});
+        Reply::json(200, json!({"choices": [{"message": message, "finish_reason": "stop"}]}).to_string())
+    };
+    let (one, other) = (provider(signing).await, provider(signing).await);
+    let gateway =
+        Setup::new(&format!("providers:\n  main: {{ url: ['{}', '{}'] }}", one.url(), other.url())).start().await;
+    let first = gateway.chat().send().await.json();
+    let history = json!([first["choices"][0]["message"], {"role": "tool", "content": "", "signature": "fn main()"}]);
+    for _ in 0..4 {
+        assert_eq!(gateway.chat().with(json!({"messages": history})).send().await.status, 200);
+    }
+    assert_eq!(one.received().max(other.received()), 5);
+}
