@@ -140,9 +140,8 @@ impl Stream {
                 let whole = |data: &[u8]| data.trim_ascii() == b"[DONE]" || Json::parse(data).is_ok();
                 if sse::Frame::parse(&rest).data.is_some_and(|data| whole(&data)) {
                     self.take(&rest, reading);
-                }
-                // Some chat servers leave out the terminator.
-                if !self.over && self.provider == Dialect::Chat && reading.finished_choices > 0 {
+                } else if rest.is_empty() && self.provider == Dialect::Chat && reading.finished_choices > 0 {
+                    // Some chat servers leave out the terminator, as is accepted without translation too.
                     self.end(reading);
                 }
             }

@@ -63,7 +63,13 @@ fn encrypted_reasoning_goes_only_to_the_provider_that_issued_it() {
 fn a_cut_stream_gets_no_terminator() {
     for (client, provider) in pairs() {
         let stream = answer(provider, true, false);
-        for length in (0..stream.len() - 4).rev().step_by(13) {
+        // A chat stream may end with any whole event from its finish on.
+        let may_end = |sent: &[u8]| {
+            provider == Dialect::Chat
+                && sent.ends_with(b"\n\n")
+                && oracle::values(provider, sent).iter().any(|chunk| chunk["choices"][0]["finish_reason"].is_string())
+        };
+        for length in (0..stream.len() - 4).rev().step_by(13).filter(|length| !may_end(&stream[..*length])) {
             let (frames, _) = frames(ask(client, provider, true), &stream[..length], 4096);
             assert!(
                 frames.iter().all(|(class, _)| !matches!(class, Class::End | Class::Error)),
@@ -71,6 +77,13 @@ fn a_cut_stream_gets_no_terminator() {
             );
         }
     }
+}
+
+#[test]
+fn a_chat_stream_that_has_finished_needs_no_terminator() {
+    let stream = answer(Dialect::Chat, true, false);
+    let unterminated = stream.strip_suffix(b"data: [DONE]\n\n").unwrap();
+    assert!(serve(Endpoint::Messages, Dialect::Chat, unterminated, true).is_some());
 }
 
 #[test]
