@@ -7,7 +7,7 @@ source scripts/lib.sh
 peers=${XDG_CACHE_HOME:-$HOME/.cache}/tokenweir-bench
 
 need_build_tools
-need_packages nginx iproute2
+need_packages nginx iproute2 redis-server
 for peer in vllm-router smg; do
     need_venv "$peers/$peer" "scripts/requirements/$peer.txt"
 done

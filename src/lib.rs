@@ -5,6 +5,7 @@ pub mod cache;
 pub mod call;
 pub mod cli;
 pub mod config;
+pub mod fleet;
 pub mod limits;
 pub mod model;
 pub mod money;

@@ -34,6 +34,12 @@ pub const CONTESTANTS: &[Contestant] = &[
          --history-backend none --log-level warn",
     ),
     Contestant::tokenweir("tokenweir", "{}"),
+    Contestant {
+        workloads: &["small", "event", "latency"],
+        side_process: Some(SideProcess { command: "redis-server --port 6379 --bind 127.0.0.1", port: 6379 }),
+        // An outage would be measured as a cheap success, so it is made to fail the run.
+        ..Contestant::tokenweir("tokenweir-redis", "redis: { url: 'redis://127.0.0.1:6379', on_outage: refuse }")
+    },
     Contestant { workloads: &["small", "large"], ..Contestant::tokenweir("tokenweir+script", SCRIPT) },
     Contestant {
         workloads: &["small", "large", "event"],

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::{Outcome, print};
 use crate::config::Config;
+use crate::fleet;
 use crate::telemetry::ledger::{Query, Store, file_in};
 
 #[derive(clap::Args)]
@@ -51,7 +52,12 @@ pub fn run(arguments: Arguments) -> Outcome {
     let folder =
         state_dir.or_else(|| config.state_folder()).ok_or("there is no state folder. Name it with --state-dir.")?;
     let path = file_in(&folder);
-    let report = Store::open_to_read(&path).and_then(|store| store.report(query)).map_err(|error| {
+    let report = Store::open_to_read(&path).and_then(|store| match &config.redis {
+        Some(redis) => fleet::report_from_outside(redis, &folder, store, query),
+        None => store.report(query),
+    });
+    let report = report.map_err(|error| {
+if fleet::is_outage(&error) { return format!("{error}. Try again, or name the state folder with --state-dir for this host's part."); }
         format!(
             "cannot read the ledger {}: {error}. Name the gateway's state folder with --state-dir, and run as its user.",
             path.display()

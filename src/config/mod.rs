@@ -13,6 +13,7 @@ mod price;
 mod priority;
 mod provider;
 mod queue;
+mod redis;
 mod route;
 mod secret;
 mod tenant;
@@ -39,6 +40,7 @@ pub use price::{PriceConfig, PriceListConfig};
 pub use priority::Priority;
 pub use provider::{Ejection, HttpVersion, ProviderConfig, ProviderUrl};
 pub use queue::{Concurrency, EndUserLimits, QueueConfig, Reserve};
+pub use redis::{OnOutage, RedisConfig, RedisUrl, SentinelConfig, Topology};
 pub use route::{RouteConfig, TargetConfig, Timeouts, When};
 pub use secret::Secret;
 use serde::{Deserialize, Deserializer};
@@ -56,6 +58,8 @@ pub struct Config {
     pub threads: Option<NonZeroUsize>,
     pub state_dir: Option<FilePath>,
     pub access_log: AccessLogTarget,
+    /// Shares limits and more between hosts.
+    pub redis: Option<RedisConfig>,
     /// Lets callers with no key spend a provider key from beyond loopback.
     pub anonymous: bool,
     pub cors: Option<CorsConfig>,
@@ -94,6 +98,7 @@ impl Default for Config {
             threads: None,
             state_dir: None,
             access_log: AccessLogTarget::Stdout,
+            redis: None,
             anonymous: false,
             cors: None,
             max_body: Size::mebibytes(64),

@@ -26,6 +26,8 @@ pub struct TenantConfig {
     /// The providers that its calls may reach. All, when absent.
     pub providers: Option<List<Located<String>>>,
     pub priority: Priority,
+    /// When false, its cache entries stay out of Redis.
+    pub share_cache: Option<bool>,
     pub limits: TenantLimitsConfig,
     /// Business tags that all its calls carry, for routes' conditions.
     pub tags: List<Tag>,

@@ -46,6 +46,8 @@ pub struct Purse {
     budgets: Arc<Budgets>,
     claims: BudgetClaims,
     grant: Grant,
+    /// For each claim, in a fleet.
+    pub spent_by_fleet: SmallVec<[Usd; 2]>,
 }
 
 impl TenantBudgets {
@@ -146,7 +148,13 @@ impl Budgets {
             };
             let _told_by_outcome = self.line.take(patience, try_take).await;
             let grant = outcome.into_inner()?;
-            let mut purse = Purse { ledger: ledger.clone(), budgets: self.clone(), claims: claims.clone(), grant };
+            let mut purse = Purse {
+                ledger: ledger.clone(),
+                budgets: self.clone(),
+                claims: claims.clone(),
+                grant,
+                spent_by_fleet: SmallVec::new(),
+            };
             match ledger.confirm(claims, &mut purse.grant).await {
                 Ok(()) => return Ok(purse),
                 // The next try knows what the file holds, and may fit by asking for less.
@@ -180,10 +188,15 @@ impl Purse {
         &self.claims
     }
 
+    fn spent(&self) -> impl Iterator<Item = Usd> {
+        let by_fleet = self.spent_by_fleet.iter().copied().chain(std::iter::repeat(Usd::ZERO));
+        self.grant.spent().zip(by_fleet).map(|(here, by_fleet)| here.max(by_fleet))
+    }
+
     /// As in `83% of $50/day`, if a budget was running out when the attempt began.
     pub fn warning(&self) -> Option<String> {
         let (budget, spent) =
-            self.budgets.iter().zip(self.grant.spent()).find(|(budget, spent)| budget.is_running_out(*spent))?;
+            self.budgets.iter().zip(self.spent()).find(|(budget, spent)| budget.is_running_out(*spent))?;
         Some(format!("{}% of {}", budget.percent(spent), budget.config))
     }
 }
@@ -192,7 +205,7 @@ impl Drop for Purse {
     fn drop(&mut self) {
         self.ledger.release(&self.claims, &mut self.grant);
         self.budgets.line.wake();
-        for ((budget, claim), spent) in self.budgets.iter().zip(&self.claims).zip(self.grant.spent()) {
+        for ((budget, claim), spent) in self.budgets.iter().zip(&self.claims).zip(self.spent()) {
             if budget.is_running_out(spent) {
                 budget.warn_once(claim.account.period, spent);
             }

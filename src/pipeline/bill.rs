@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Services;
 use super::bill_fare::Fare;
+use super::shared::Stake;
 use crate::call::Caller;
 use crate::limits::{Allowance, Hold};
 use crate::routing::{Ending, Watch};
@@ -21,6 +22,8 @@ pub struct Bill {
     pub allowance: Arc<Allowance>,
     /// The provider's slot and reservation.
     pub room: Option<Hold>,
+    /// What it has taken of the limits that a fleet shares.
+    pub stake: Option<Box<Stake>>,
     pub estimated_prompt: u64,
     pub fare: Fare,
     pub progress: Progress,
@@ -82,6 +85,9 @@ impl Drop for Bill {
         self.services.telemetry.metrics.count_attempt(&self.issuer.provider, self.result);
         let ledger = self.services.telemetry.ledger.as_deref();
         let cost = self.fare.settle(ledger, usage, self.progress.reading.cache_write_1h, estimated);
+        if let Some(stake) = self.stake.take() {
+            stake.settle(usage.total(), cost);
+        }
         let mut entry = self.journal.entry();
         entry.usage += usage;
         entry.usage_estimated |= estimated;

@@ -10,6 +10,7 @@ use http::{HeaderValue, StatusCode};
 use super::bill_fare::Fare;
 use super::fit::Fit;
 use super::flight::{Crash, Flight};
+use super::shared::Tab;
 use super::{PROVIDER_HEADER, Pipeline, Routed, verdict};
 use crate::call::{Answer, Call};
 use crate::limits::{Allowance, Hold, Need, Refusal};
@@ -26,6 +27,8 @@ struct Failover<'a> {
     fit: Fit<'a>,
     patience: Duration,
     allowance: Arc<Allowance>,
+    /// In a fleet.
+    tab: Option<Box<Tab<'a>>>,
     last_crash: Option<Box<Crash<'a>>>,
     last_refusal: Option<Refusal>,
     /// Why a candidate could not be paid for.
@@ -54,6 +57,7 @@ pub async fn run<'a>(pipeline: &'a Pipeline, call: &'a Call, routed: Routed<'a>)
         fit,
         patience,
         allowance,
+        tab: Tab::open(pipeline, call, need),
         last_crash: None,
         last_refusal: None,
         unpaid: None,
@@ -80,8 +84,8 @@ impl<'a> Failover<'a> {
                 Next::Repeat(_, due) if self.call.deadline.is_some_and(|deadline| deadline.into_std() <= due) => None,
                 Next::Repeat(candidate, due) => {
                     Box::pin(tokio::time::sleep_until(due.into())).await;
-                    let fare = self.pay(candidate).await;
-                    fare.and_then(|fare| self.board(candidate, self.allowance.clone(), fare, None))
+                    let Some(fare) = self.pay(candidate).await else { continue };
+                    self.board(candidate, self.allowance.clone(), fare, None).await
                 }
             };
             if flight.is_some() {
@@ -96,7 +100,7 @@ impl<'a> Failover<'a> {
             return None;
         }
         let fare = self.pay(candidate).await?;
-        let flight = self.board(candidate, allowance, fare, None);
+        let flight = self.board(candidate, allowance, fare, None).await;
         match flight {
             Some(_) => candidate.target.health.retry_budget.earn(),
             None => self.plan.no_room(candidate),
@@ -110,7 +114,7 @@ impl<'a> Failover<'a> {
             self.pipeline.wait_for_room((self.call, self.need), (first, &mut self.plan), &mut self.patience).await;
         let (candidate, room) = turn.map_err(|refusal| self.last_refusal = Some(refusal)).ok()?;
         let fare = self.pay(candidate).await?;
-        self.board(candidate, self.allowance.clone(), fare, room)
+        self.board(candidate, self.allowance.clone(), fare, room).await
     }
 
     /// Takes the tenant's money. A candidate that it does not cover is passed over, since the next may be cheaper.
@@ -121,19 +125,20 @@ impl<'a> Failover<'a> {
         fare.map_err(|error| self.unpaid = self.unpaid.take().filter(passes).or(Some(error))).ok()
     }
 
-    /// Takes the provider's slot, request and tokens, unless the queue has `granted` them.
-    fn board(
+    /// Takes the provider's slot, request and tokens, unless the queue has `granted` them, and then the fleet's part.
+    async fn board(
         &mut self,
         candidate: Candidate<'a>,
         allowance: Arc<Allowance>,
         fare: Fare,
         granted: Option<Hold>,
     ) -> Option<Flight<'a>> {
+        let has_queued = granted.is_some();
         let room =
             granted.map_or_else(|| self.pipeline.room_now(self.call, self.need, candidate), |room| Ok(Some(room)));
         let room = room.map_err(|refusal| self.last_refusal = Some(refusal)).ok()?;
         let translated = self.fit.take(candidate);
-        Some(Flight {
+        let flight = Flight {
             pipeline: self.pipeline,
             call: self.call,
             route: self.route,
@@ -142,7 +147,12 @@ impl<'a> Failover<'a> {
             fare,
             room,
             translated,
-        })
+            stake: None,
+        };
+        match &mut self.tab {
+            Some(tab) => Box::pin(tab.admit(flight, has_queued, &mut self.patience)).await,
+            None => Some(flight),
+        }
     }
 
     /// Whenever one attempt has run alone for `after`, starts a second. The first content wins, and the loser is dropped.
@@ -193,7 +203,8 @@ impl<'a> Failover<'a> {
             let nothing_tried = || {
                 ApiError::new(StatusCode::BAD_GATEWAY, "no_target", "No target could be tried. Send the request again.")
             };
-            return Err(self.last_refusal.map(Into::into).or(self.unpaid).unwrap_or_else(nothing_tried));
+            let refusal = self.tab.and_then(|tab| tab.refusal).or(self.last_refusal.map(Into::into));
+            return Err(refusal.or(self.unpaid).unwrap_or_else(nothing_tried));
         };
         let Crash { provider, failure, verdict, .. } = *crash;
         let has_hint = failure.wait_hint().is_some();

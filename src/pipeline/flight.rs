@@ -7,6 +7,7 @@ use tokio::time::{Instant, timeout_at};
 use super::bill::Bill;
 use super::bill_fare::Fare;
 use super::live::Live;
+use super::shared::Stake;
 use super::verdict::{self, Verdict};
 use super::{PROVIDER_HEADER, Pipeline, admit, route};
 use crate::call::{Answer, Body, Call, Origin};
@@ -27,6 +28,7 @@ pub struct Flight<'a> {
     pub room: Option<Hold>,
     /// The request in the provider's dialect, if that has been made already.
     pub translated: Option<Box<Translated>>,
+    pub stake: Option<Box<Stake>>,
 }
 
 pub struct Crash<'a> {
@@ -92,6 +94,7 @@ impl<'a> Flight<'a> {
             issuer,
             allowance: self.allowance.clone(),
             room: self.room.take(),
+            stake: self.stake.take(),
             estimated_prompt: self.call.request.facts().prompt_tokens,
             progress: Progress::default(),
             watch: None,

@@ -59,9 +59,9 @@ impl Pipeline {
     async fn fly_copy(&self, call: &Call, route: &Route) -> Option<(u16, Outcome)> {
         let candidate =
             route.canary_instance(&Ask::new(&call.request, &|_, _| None), Instant::now())?.on_trial(Reason::Mirror);
-        let room = self
-            .room_now(call, route::need(&self.snapshot, &call.caller, &call.request, &[candidate]), candidate)
-            .ok()?;
+        let need = route::need(&self.snapshot, &call.caller, &call.request, &[candidate]);
+        let room = self.room_now(call, need, candidate).ok()?;
+        let stake = self.admit_mirror(call, need, candidate.target.provider).await.ok()?;
         let fare = Fare::of_mirror(self, call, candidate.target);
         let flight = Flight {
             pipeline: self,
@@ -72,6 +72,7 @@ impl Pipeline {
             allowance: Default::default(),
             room,
             translated: None,
+            stake,
         };
         let Ok(answer) = flight.fly().await else { return Some((502, Outcome::Failed)) };
         call.journal.entry().first_token = Some(call.journal.elapsed());

@@ -17,6 +17,13 @@ mod plugins;
 mod plugins_rehearsal;
 mod probe;
 mod route;
+mod shared;
+mod shared_budgets;
+mod shared_cache;
+mod shared_ids;
+mod shared_keys;
+mod shared_upkeep;
+mod shared_usage;
 mod spend;
 mod spend_report;
 mod verdict;
@@ -29,10 +36,12 @@ pub use passage::Passage;
 pub use plugins_rehearsal::Rehearsal;
 pub use probe::start_probes;
 pub use route::Routed;
+pub use shared_upkeep::Membership;
 pub use spend_report::Standing;
 
 use crate::cache::Cache;
 use crate::call::{Answer, Call, Gateway, MemoryBudget};
+use crate::fleet::Fleet;
 use crate::limits::Queue;
 use crate::routing::{Ballots, Memory, Route};
 use crate::snapshot::Snapshot;
@@ -52,6 +61,7 @@ pub struct Services {
     pub cache: Arc<Cache>,
     pub queue: Arc<Queue>,
     pub keys: Arc<KeyStore>,
+    pub fleet: Option<Arc<Fleet>>,
     pub body_memory: Arc<MemoryBudget>,
 }
 

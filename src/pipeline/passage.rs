@@ -9,6 +9,7 @@ use http::{HeaderName, HeaderValue, StatusCode};
 use super::{Pipeline, route, verdict};
 use crate::call::Caller;
 use crate::config::Mode;
+use crate::fleet::Lease;
 use crate::limits::{Hold, Ticket};
 use crate::routing::{Ask, Asker, Route};
 use crate::telemetry::Journal;
@@ -33,6 +34,7 @@ pub struct Passage<'a> {
     /// Whether the answer describes a batch. Any other could be a file, whose content is the tenant's to choose.
     is_batch: bool,
     _room: Option<Hold>,
+    _lease: Option<Lease>,
 }
 
 impl Pipeline {
@@ -105,6 +107,13 @@ impl Pipeline {
                     }
                 }
             }
+            let lease = match Box::pin(self.admit_passage(caller, candidate.target.provider, journal)).await {
+                Ok(lease) => lease,
+                Err(error) => {
+                    last_error = error;
+                    continue;
+                }
+            };
             {
                 let mut entry = journal.entry();
                 entry.attempts += 1;
@@ -122,6 +131,7 @@ impl Pipeline {
                         issuer: route::issuer(&self.snapshot, candidate),
                         is_batch: segments(path).next().is_some_and(|first| first.eq_ignore_ascii_case("batches")),
                         _room: room,
+                        _lease: lease,
                     });
                 }
                 Err(failure) => last_error = self.passage_error(&failure, provider),

@@ -69,7 +69,7 @@ impl Pipeline {
         if let (None, Some((share, cheaper)), Some(budgets)) = (detour, &rules.downgrade, budgets) {
             let now = Timestamp::now();
             let accounts: Vec<_> = budgets.iter().map(|budget| budget.account(now)).collect();
-            let spent = self.ledger()?.spent(&accounts).await;
+            let spent = self.spent(self.ledger()?, &accounts).await;
             let is_due = budgets.iter().zip(spent).any(|(budget, spent)| spent >= share.of(budget.config.limit));
             detour = (is_due && can_move(&call.request)).then_some(cheaper);
         }

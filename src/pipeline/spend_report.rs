@@ -6,7 +6,7 @@ use http::StatusCode;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::Pipeline;
+use super::{Pipeline, shared_usage};
 use crate::call::{Answer, Caller};
 use crate::config::CalendarUnit;
 use crate::money::Usd;
@@ -41,12 +41,21 @@ impl Pipeline {
             Format::Csv => "text/csv; charset=utf-8",
             Format::Table => "text/plain; charset=utf-8",
         };
+        let fleet = self.services.fleet.clone();
         let extra = WithBudgets { budgets: self.standings(query.tenant.as_deref()).await };
-        let body = self.ledger()?.read(move |store| Ok(store.report(query)?.render(extra))).await.map_err(|error| {
-            log::error!("cannot read the ledger: {error}");
-            let message = "The ledger cannot be read. The operator will find the cause in the gateway's diagnostics.";
-            ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "ledger_unreadable", message)
-        })?;
+        let body = self
+            .ledger()?
+            .read(move |store| Ok(shared_usage::report(fleet.as_deref(), store, query)?.render(extra)))
+            .await
+            .map_err(|error| {
+                if let Some(outage) = shared_usage::outage(&error) {
+                    return outage;
+                }
+                log::error!("cannot read the ledger: {error}");
+                let message =
+                    "The ledger cannot be read. The operator will find the cause in the gateway's diagnostics.";
+                ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "ledger_unreadable", message)
+            })?;
         Ok((content_type, body))
     }
 
@@ -70,7 +79,7 @@ impl Pipeline {
                 (Account { tenant: tenant.into(), key: key.map(Into::into), period }, budget)
             })
             .unzip();
-        let spent = ledger.spent(&accounts).await;
+        let spent = self.spent(ledger, &accounts).await;
         let all = accounts.into_iter().zip(budgets).zip(spent);
         all.map(|((Account { tenant, key, period }, budget), spent_usd)| Standing {
             tenant,

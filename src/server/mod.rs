@@ -22,8 +22,9 @@ use crate::admin::Admin;
 use crate::cache::Cache;
 use crate::call::MemoryBudget;
 use crate::config::{Config, ConfigError, Mode};
+use crate::fleet::Fleet;
 use crate::limits::Queue;
-use crate::pipeline::{Pipeline, Services, start_probes};
+use crate::pipeline::{Membership, Pipeline, Services, start_probes};
 use crate::routing::Memory;
 use crate::snapshot::Snapshot;
 use crate::telemetry::ledger::Ledger;
@@ -69,6 +70,7 @@ pub fn pipeline(snapshot: Snapshot, memory: Memory) -> Result<Pipeline, StartErr
         keys.follow()?;
     }
     let services = Arc::new(Services {
+        fleet: Fleet::for_config::<StartError>(config, &telemetry)?,
         cache: Cache::new(config.cache, &telemetry)?,
         queue: Queue::new(config.queue.size, &telemetry.metrics)?,
         telemetry,
@@ -87,6 +89,7 @@ pub struct Server {
     pub url: String,
     pub admin_url: Option<String>,
     current: Arc<ArcSwap<Pipeline>>,
+    membership: Option<Membership>,
     stop_accepting: watch::Sender<bool>,
     signals: Signals,
 }
@@ -113,6 +116,7 @@ impl Server {
         start_probes(&pipeline.snapshot);
         pipeline.prepare_cache();
         let current = Arc::new(ArcSwap::from_pointee(pipeline));
+        let membership = Membership::begin(&current);
 
         let (stop_accepting, stopping) = watch::channel(false);
         let admin_url = admin.map(|listener| {
@@ -126,7 +130,7 @@ impl Server {
         }
         let url = public.serve(protocol::ByProtocol::new(&current), stopping);
         eprintln!("tokenweir: listening on {url}");
-        Ok(Self { url, admin_url, current, stop_accepting, signals })
+        Ok(Self { url, admin_url, current, membership, stop_accepting, signals })
     }
 
     /// Serves until SIGTERM or SIGINT, then lets open requests finish. A second signal ends them.
@@ -146,6 +150,9 @@ impl Server {
         }
         if let Some(ledger) = &telemetry.ledger {
             ledger.flush().await;
+        }
+        if let Some(membership) = &self.membership {
+            membership.end().await;
         }
         if let Some(log) = &telemetry.access_log {
             log.flush();

@@ -11,6 +11,7 @@ pub use pool::Pool;
 use crate::cache;
 use crate::call::Caller;
 use crate::config::{Config, ConfigError, Mode, Priority, TenantConfig};
+use crate::fleet::Catalog;
 use crate::limits::{PriceBook, ProviderLimiter, SpendingRules, TenantLimits, check_prices};
 use crate::plugin::Chains;
 use crate::routing::{Memory, ProviderHealth, ProviderId, Route, RouteTable};
@@ -23,6 +24,7 @@ pub struct Snapshot {
     pub browsers: BrowserPolicy,
     pub keyring: Keyring,
     pub routes: RouteTable,
+    pub shared_limits: Option<Catalog>,
     pub plugins: Chains,
     pub prices: Arc<PriceBook>,
     /// In the order of the configuration's names, which is what their ids count.
@@ -73,6 +75,7 @@ impl Snapshot {
             browsers: BrowserPolicy::new(&config),
             keyring: Keyring::new(&config)?,
             routes,
+            shared_limits: config.redis.as_ref().map(|_| Catalog::new(&config)),
             plugins: Chains::compile(&config)?,
             prices,
             providers,

@@ -2,8 +2,9 @@
 //!
 //! Tenants share a provider account, so without this one could read another's stored responses and files by id.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use async_trait::async_trait;
 use foldhash::HashMap;
 use http::StatusCode;
 use parking_lot::Mutex;
@@ -27,9 +28,19 @@ pub struct Issuer {
 
 type Owned = (Option<Arc<str>>, StateId);
 
+/// The other hosts of a fleet.
+#[async_trait]
+pub trait OwnerPeers: Send + Sync {
+    /// Must not block.
+    fn recorded(&self, owned: &OwnedId);
+    /// Those of `ids` that are the tenant's.
+    async fn find(&self, tenant: Option<Arc<str>>, ids: Vec<[u8; 16]>) -> Vec<OwnedId>;
+}
+
 pub struct Ownership {
     memory: Mutex<Generations>,
     ledger: Option<Arc<Ledger>>,
+    peers: OnceLock<Box<dyn OwnerPeers>>,
 }
 
 #[derive(Default)]
@@ -40,7 +51,11 @@ struct Generations {
 
 impl Ownership {
     pub fn new(ledger: Option<Arc<Ledger>>) -> Self {
-        Self { memory: Mutex::default(), ledger }
+        Self { memory: Mutex::default(), ledger, peers: OnceLock::new() }
+    }
+
+    pub fn share_with(&self, peers: Box<dyn OwnerPeers>) {
+        self.peers.get_or_init(|| peers);
     }
 
     /// For what a model call has made, which providers keep for a while.
@@ -58,18 +73,29 @@ impl Ownership {
         let mut memory = self.memory.lock();
         ids.iter().for_each(|id| memory.insert((caller.tenant_name.clone(), *id), issuer.clone()));
         drop(memory);
+        let owned = ids.into_iter().map(|StateId(id)| {
+            let Issuer { provider, instance } = issuer.clone();
+            OwnedId { id, tenant: caller.tenant_name.clone(), provider, instance, lasting }
+        });
+        if let Some(peers) = self.peers.get() {
+            owned.clone().for_each(|owned| peers.recorded(&owned));
+        }
         if let Some(ledger) = &self.ledger {
-            ledger.record_ids(ids.into_iter().map(|StateId(id)| {
-                let Issuer { provider, instance } = issuer.clone();
-                OwnedId { id, tenant: caller.tenant_name.clone(), provider, instance, lasting }
-            }));
+            ledger.record_ids(owned);
         }
     }
 
-    /// Brings those of the caller's ids that only the ledger has back into memory, for [`Self::locate`] to find.
+    /// Brings those of the caller's ids that only the ledger or the fleet has into memory, for [`Self::locate`] to find.
     pub async fn recall(&self, caller: &Caller, refs: &[StateRef]) {
         if let Some(ledger) = self.ledger.as_ref().filter(|_| !refs.is_empty()) {
             Box::pin(self.recall_from(ledger, caller, refs)).await;
+        }
+        let Some(peers) = self.peers.get() else { return };
+        let ids: Vec<_> = self.unknown(caller, refs).map(|reference| reference.id.0).collect();
+        if !ids.is_empty() {
+            for OwnedId { id, provider, instance, lasting, .. } in peers.find(caller.tenant_name.clone(), ids).await {
+                self.keep(caller, [StateId(id)], &Issuer { provider, instance }, lasting);
+            }
         }
     }
 

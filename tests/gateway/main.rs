@@ -19,6 +19,7 @@ mod docs;
 mod end_users;
 mod failover;
 mod fidelity;
+mod fleet;
 mod health;
 mod hedging;
 mod jwt;

@@ -15,7 +15,7 @@ pub(super) const QUARTERS_KEPT_DAYS: i64 = 70;
 
 /// Each amount is added to one bucket of each size, so a long period is read from few rows. All are in UTC.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Grain {
+pub enum Grain {
     Quarter = 0,
     Day = 1,
     Month = 2,
@@ -79,7 +79,7 @@ impl Period {
     }
 
     /// The fewest buckets that cover this period.
-    pub(super) fn buckets(self) -> impl Iterator<Item = (Grain, Timestamp)> {
+    pub fn buckets(self) -> impl Iterator<Item = (Grain, Timestamp)> {
         let mut at = floor(self.start, QUARTER);
         std::iter::from_fn(move || {
             let mut buckets = Grain::LARGEST_FIRST.into_iter().map(|grain| (grain, grain.bucket(at)));

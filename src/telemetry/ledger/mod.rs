@@ -20,6 +20,7 @@ use std::time::Duration;
 
 pub use balances::{Denial, Grant};
 use books::Books;
+pub use calendar::Grain;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 pub use query::{Dimension, Format, Query};

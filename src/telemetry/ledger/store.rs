@@ -200,6 +200,24 @@ impl Store {
         })?)
     }
 
+    /// A page of the ids that have been used since a day (counted from 1970), in the order of their digests.
+    pub fn ids_used_since(&self, day: i64, after: Option<[u8; 16]>, count: u32) -> Stored<Vec<OwnedId>> {
+        let mut statement = self.0.prepare_cached(
+            "SELECT digest, nullif(tenant, ''), provider, instance, lasting FROM owned_ids CROSS JOIN homes ON id = home
+             WHERE digest > ? AND used >= ? ORDER BY digest LIMIT ?",
+        )?;
+        let page = statement.query_map(params![after.unwrap_or_default(), day, count], |row| {
+            Ok(OwnedId {
+                id: row.get(0)?,
+                tenant: row.get(1)?,
+                provider: row.get(2)?,
+                instance: row.get(3)?,
+                lasting: row.get(4)?,
+            })
+        })?;
+        Ok(page.collect::<Result<_, _>>()?)
+    }
+
     pub(super) fn find_ids(&self, tenant: Option<Arc<str>>, ids: &[[u8; 16]]) -> Stored<Vec<OwnedId>> {
         let mut statement = self.0.prepare_cached(
             "SELECT provider, instance, lasting FROM owned_ids CROSS JOIN homes ON id = home

@@ -6,6 +6,7 @@ mod pki;
 mod providers;
 mod raw;
 mod received;
+mod redis;
 mod setup;
 mod tunnel;
 
@@ -17,6 +18,7 @@ pub use pki::Pki;
 pub use providers::*;
 pub use raw::RawClient;
 pub use received::Received;
+pub use redis::Redis;
 pub use serde_json::{Value, json};
 pub use setup::{BACKUP_KEY, MAIN_KEY, SHOP_KEY, Setup};
 pub use tokenweir::simulator::openai::{self, Answer, TEXT};
