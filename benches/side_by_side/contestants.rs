@@ -34,6 +34,15 @@ pub const CONTESTANTS: &[Contestant] = &[
          --history-backend none --log-level warn",
     ),
     Contestant::tokenweir("tokenweir", "{}"),
+    Contestant { workloads: &["small"], ..Contestant::tokenweir("no-ledger", "ledger: false") },
+    Contestant {
+        workloads: &["small"],
+        ..Contestant::tokenweir(
+            "budget",
+            "{ prices: { '${MODEL}': { input: 0.15, output: 0.6 } }, \
+               tenants: { bench: { limits: { budget: 1000000000/day } } } }",
+        )
+    },
     Contestant {
         workloads: &["small", "event", "latency"],
         side_process: Some(SideProcess { command: "redis-server --port 6379 --bind 127.0.0.1", port: 6379 }),
