@@ -1,8 +1,9 @@
 //! The ledger: what it records, what it survives, and how it is read.
 
 use futures_util::future::join_all;
-use rustix::process::{Resource, Rlimit, Signal, prlimit};
+use rustix::process::{Resource, Rlimit, Signal, kill_process, prlimit};
 use tempfile::TempDir;
+use tokio::io::AsyncWriteExt;
 
 use crate::budgets::{PRICES, capped, limited, outcome, own_usage};
 use crate::support::*;
@@ -72,6 +73,24 @@ async fn spending_and_owned_ids_survive_a_kill() {
     assert_eq!(outcome(capped(&gateway, 61)).await, "insufficient_quota");
     assert_eq!(outcome(follow_up.clone().key("other-key")).await, "id_not_found");
     assert_eq!(outcome(follow_up).await, "ok");
+}
+
+#[tokio::test]
+async fn a_call_that_an_exit_cuts_short_is_recorded_as_an_estimate() {
+    let ((main, _gate), state) = (holding_provider().await, State::new());
+    let gateway = state.of(limited(&main, "")).start().await;
+    let mut client = tokio::net::TcpStream::connect(gateway.address()).await.unwrap();
+    let body = Chat.body().to_string();
+    let head = format!(
+        "POST {} HTTP/1.1\r\nhost: localhost\r\nx-api-key: {SHOP_KEY}\r\ncontent-length: {}",
+        Chat.path(),
+        body.len()
+    );
+    client.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).await.unwrap();
+    eventually("the call", async || main.requests().pop()).await;
+    kill_process(gateway.pid(), Signal::INT).unwrap();
+    gateway.end_with(Signal::TERM).await;
+    assert_fields(&state.total().await, json!({"requests": 1, "estimated_attempts": 1}));
 }
 
 #[tokio::test]

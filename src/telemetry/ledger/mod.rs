@@ -16,6 +16,7 @@ mod writer;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{Arc, OnceLock};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 pub use balances::{Denial, Grant};
@@ -61,6 +62,17 @@ pub struct Ledger {
     /// Apart, so that a long report never holds up the look-up of an id.
     for_reports: Reader,
     for_ids: Reader,
+    /// After `wake`, whose end is what tells the thread to finish.
+    _writer: Joined,
+}
+
+/// Waits for the last write. Calls that an exit cuts short are recorded only as the runtime drops them.
+struct Joined(Option<JoinHandle<()>>);
+
+impl Drop for Joined {
+    fn drop(&mut self) {
+        let _panicked = self.0.take().map(JoinHandle::join);
+    }
 }
 
 struct Shared {
@@ -107,9 +119,9 @@ impl Ledger {
         let writer = Writer::open(folder, shared.clone(), metrics)?;
         let reader = || Store::open_to_read(&file_in(folder)).map(|store| Arc::new(store.into()));
         let (wake, woken) = sync_channel(1);
-        let ledger = Self { shared, wake, for_reports: reader()?, for_ids: reader()? };
-        std::thread::Builder::new().name("ledger".into()).spawn(move || writer.run(&woken))?;
-        Ok(ledger)
+        let (for_reports, for_ids) = (reader()?, reader()?);
+        let thread = std::thread::Builder::new().name("ledger".into()).spawn(move || writer.run(&woken))?;
+        Ok(Self { shared, wake, for_reports, for_ids, _writer: Joined(Some(thread)) })
     }
 
     /// Adds to a series, and to the budgets of its tenant and key, for the period that `at` is in.
