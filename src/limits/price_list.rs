@@ -64,7 +64,10 @@ enum Clause {
 struct Pattern(Regex);
 
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "prices that are numbers from zero up, or tiers of them, or a list of such prices")]
+#[serde(
+    untagged,
+    expecting = "expected numbers from zero up, whole tier starts, and dates such as 2027-01-31 in the `prices` that end"
+)]
 enum Schedule {
     Conditional(Vec<Conditional>),
     Always(Listed),
