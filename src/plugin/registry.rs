@@ -33,7 +33,7 @@ pub fn register(kind: &'static str, build: Build) {
 
 /// What a plugin is built from. State and metrics that must outlive a reload are with the [`host`](super::host).
 pub struct Setup<'a> {
-    /// All of the configuration, for `state_dir` and other top-level settings.
+    /// All of the configuration, for [`Config::state_folder`] and other top-level settings.
     pub config: &'a Config,
     pub entry: &'a PluginConfig,
 }

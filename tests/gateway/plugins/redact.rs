@@ -1,0 +1,133 @@
+//! Masking, in requests and inside live streams.
+
+use super::*;
+
+async fn redacting(main: &Simulator, settings: &str) -> Gateway {
+    Setup::standard(main).route(&format!("plugins: [{{ redact: {settings} }}]")).start().await
+}
+
+#[tokio::test]
+async fn an_address_split_over_two_events_never_reaches_the_client() {
+    let main = saying(&["Write to ada@exa", "mple.com or 电话1381234", "5678"]).await;
+    let gateway = redacting(&main, "{}").await;
+    for mode in modes() {
+        let received = asking(&gateway, mode, "Hi").send().await;
+        assert_reads(&received, mode, "Write to [EMAIL_1] or 电话[PHONE_1]");
+        ["ada@", "mple.com", "1381234"].iter().for_each(|part| assert_lacks(&received.text(), part));
+    }
+}
+
+#[tokio::test]
+async fn safe_text_is_sent_at_once_and_held_text_is_lost_with_a_broken_stream() {
+    let gate = Gate::new();
+    let held = gate.clone();
+    let main = provider(move |request| {
+        let answer = Answer::to(request);
+        answer.begin().send(answer.delta("Write to ada@example.com")).wait(&held).send(answer.failure("Broken."))
+    })
+    .await;
+    let gateway = redacting(&main, "{ detect: [email] }").await;
+    let mut streams = Vec::new();
+    for endpoint in Endpoint::STREAMING {
+        let mut incoming = gateway.call(endpoint).streamed().open().await;
+        incoming.until_content("Write to ").await;
+        streams.push(incoming);
+    }
+    gate.open();
+    for incoming in streams {
+        let received = incoming.finish().await;
+        received.assert_ends_in_error();
+        assert_lacks(&received.text(), "ada@");
+    }
+}
+
+#[tokio::test]
+async fn requests_are_masked_everywhere_and_nothing_else_changes() {
+    let main = sound_provider().await;
+    let claude = provider(|_| Reply::json(200, r#"{"type":"message","content":[],"stop_reason":"end_turn"}"#)).await;
+    let setup = Setup::standard(&main).top("plugins: [redact]");
+    let (gateway, native) = (
+        setup.start().await,
+        Setup::standard(&claude).provider("kind: anthropic").top("plugins: [redact]").start().await,
+    );
+    for (path, body) in [
+        (
+            PATHS[0],
+            r#"{"model":"chat", "messages":[{"role":"system","content":"我的邮箱是WHO谢谢"}, {"role":"user","content":[{"type":"text","text":"WHO"}]},{"role":"assistant","content":null,"reasoning_content":"WHO","tool_calls":[{"id":"1","type":"function","function":{"name":"f","arguments":"{\"to\":\"\\nWHO\"}"}}]},{"role":"tool","tool_call_id":"1","content":"WHO"}],"top_p":1.0}"#,
+        ),
+        (PATHS[1], r#"{"model":"chat","prompt":["WHO", "and WHO"],"suffix":"WHO"}"#),
+        (
+            PATHS[2],
+            r#"{"model":"chat","instructions":"WHO","input":[{"type":"function_call","call_id":"1","name":"f","arguments":"{\"to\":\"WHO\"}"},{"type":"function_call_output","call_id":"1","output":"WHO"}]}"#,
+        ),
+        ("/v1/embeddings", r#"{"model":"chat","input":["WHO"]}"#),
+        (
+            PATHS[3],
+            r#"{"model":"chat","max_tokens":9,"system":[{"type":"text","text":"WHO"}],"messages":[{"role":"assistant","content":[{"type":"tool_use","id":"1","name":"f","input":{"to": ["WHO"], "n":1.0}}]},{"role":"user","content":[{"type":"tool_result","tool_use_id":"1","content":[{"type":"text","text":"WHO"}]}]}]}"#,
+        ),
+    ] {
+        let (gateway, upstream) = if path == PATHS[3] { (&native, &claude) } else { (&gateway, &main) };
+        for address in ["ada@example.com", r"ad\u0061\u0040example.com"] {
+            assert_eq!(gateway.post(path, body.replace("WHO", address)).send().await.status, 200);
+            assert_eq!(sent(upstream), body.replace("WHO", "[EMAIL_1]"));
+        }
+    }
+    for hiding in [r#""content":"\ud800 ada@example.com""#, r#""content":"Hi","C\u006fntent":"ada@example.com""#] {
+        gateway.post(PATHS[0], format!(r#"{{"model":"chat","messages":[{{"role":"user",{hiding}}}]}}"#)).send().await;
+        assert_contains(&sent(&main), "[EMAIL_1]");
+    }
+    gateway.log(10).await;
+    assert_lacks(&(gateway.stdout() + &gateway.stderr()), "ada@");
+}
+
+#[tokio::test]
+async fn tool_arguments_in_answers_are_masked_and_stay_valid() {
+    let main = calling("send", &[r#"{"to":"ada\u00"#, r#"40example.com","card":41111111"#, "11111111}"]).await;
+    let gateway = Setup::standard(&main).provider("api: chat").route("plugins: [redact]").start().await;
+    for mode in modes().filter(|(path, _)| *path != PATHS[1]) {
+        let received = asking(&gateway, mode, "Hi").send().await;
+        assert_eq!(arguments_of(&received, mode.1), json!({"to": "[EMAIL_1]", "card": "[CARD_1]"}), "{received}");
+    }
+}
+
+#[tokio::test]
+async fn reasoning_and_logprobs_do_not_give_it_away() {
+    let chunk = |delta: Value| {
+        let choice = json!({"index": 0, "delta": delta, "logprobs": {"content": [{"token": delta.to_string()}]}});
+        format!("data: {}\n\n", json!({"choices": [choice]}))
+    };
+    let deltas = [
+        json!({"reasoning_content": "ada@exa"}),
+        json!({"reasoning_content": "mple.com"}),
+        json!({"content": "ada@example.com!"}),
+    ];
+    let body = deltas.map(chunk).concat() + "data: [DONE]\n\n";
+    let main = provider(move |_| Reply::stream().send(body.clone())).await;
+    let received = redacting(&main, "{}").await.chat().streamed().send().await;
+    assert_contains(&received.assert_says("[EMAIL_1]!").text(), r#""reasoning_content":"[EMAIL_1]""#);
+    ["ada@", "mple.com"].iter().for_each(|part| assert_lacks(&received.text(), part));
+}
+
+#[tokio::test]
+async fn originals_can_be_put_back() {
+    let main = saying(&["Sent [ORDER_1] to [EMA", "IL_2], not [EMAIL_1] or bo@example.org"]).await;
+    let gateway = redacting(&main, r"{ action: restore, patterns: { order: 'ORD-\d+' } }").await;
+    for mode in modes() {
+        let received = asking(&gateway, mode, "Not [EMAIL_1]: send ORD-77 to ada@example.com").send().await;
+        assert_contains(&sent(&main), "Not [EMAIL_1]: send [ORDER_1] to [EMAIL_2]");
+        assert_reads(&received, mode, "Sent ORD-77 to ada@example.com, not [EMAIL_1] or [EMAIL_3]");
+    }
+}
+
+#[tokio::test]
+async fn it_can_refuse_instead() {
+    let main = saying(&["Try ", "ada@example.com"]).await;
+    let gateway = redacting(&main, "{ action: refuse }").await;
+    let message = gateway.chat().saying("身份证11010519491231002X").send().await.assert_error(403);
+    assert_contains(&message, "chinese_id");
+    assert_eq!(main.received(), 0);
+    gateway.chat().send().await.assert_error(403);
+    let received = gateway.chat().streamed().send().await;
+    received.assert_ends_in_error();
+    assert_eq!(received.content(), "Try ");
+}
