@@ -34,6 +34,7 @@ provides() {
         python3-venv) python3 -c 'import ensurepip, venv' 2>/dev/null ;;
         ca-certificates) [[ -d /etc/ssl/certs ]] ;;
         iproute2) has ip ;;
+        systemd) has systemd-analyze ;;
         *) has "$1" ;;
     esac
 }

@@ -18,7 +18,7 @@ sources() {
 }
 
 cargo fmt --all --check
-sources '*.sh' .ci/run | xargs -0 shellcheck --external-sources
+sources '*.sh' .ci/run systemd/postinst systemd/prerm | xargs -0 shellcheck --external-sources
 target/venv/lint/bin/ruff check
 target/venv/lint/bin/ruff format --check
 sources '*.py' | xargs -0 --no-run-if-empty target/venv/lint/bin/mypy --python-executable target/venv/sdk/bin/python

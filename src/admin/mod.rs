@@ -2,6 +2,7 @@
 
 mod cache;
 mod canary;
+mod control;
 mod health;
 mod keys;
 mod plugins;
@@ -16,7 +17,9 @@ use http::{HeaderValue, Response, StatusCode};
 use pingora_core::apps::http_app::ServeHttp;
 use pingora_core::protocols::http::ServerSession;
 use pingora_core::server::ShutdownWatch;
+use tokio::sync::mpsc;
 
+pub use self::control::ReloadRequest;
 use crate::config::KeyHash;
 use crate::pipeline::Pipeline;
 use crate::wire::{ApiError, Dialect};
@@ -26,11 +29,12 @@ type Reply = Result<Response<Vec<u8>>, ApiError>;
 pub struct Admin {
     current: Arc<ArcSwap<Pipeline>>,
     stopping: ShutdownWatch,
+    reloads: mpsc::Sender<ReloadRequest>,
 }
 
 impl Admin {
-    pub fn new(current: Arc<ArcSwap<Pipeline>>, stopping: ShutdownWatch) -> Self {
-        Self { current, stopping }
+    pub fn new(current: Arc<ArcSwap<Pipeline>>, stopping: ShutdownWatch, reloads: mpsc::Sender<ReloadRequest>) -> Self {
+        Self { current, stopping, reloads }
     }
 
     async fn route(&self, session: &mut ServerSession) -> Reply {
@@ -45,6 +49,11 @@ impl Admin {
             ("GET", "/metrics") => {
                 usage::update_budget_metrics(&pipeline).await;
                 health::metrics(&pipeline)
+            }
+            ("POST", "/admin/reload") => control::reload(&self.reloads).await,
+            ("GET", "/admin/switches") => control::switches(&pipeline),
+            (method @ ("PUT" | "DELETE"), path) if let Some(name) = path.strip_prefix("/admin/switches/") => {
+                control::set_switch(&pipeline, name, method == "PUT")
             }
             ("GET", "/admin/usage") => usage::report(&pipeline, session.req_header().uri.query()).await,
             ("GET", "/admin/canaries") => canary::list(&pipeline),

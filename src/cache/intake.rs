@@ -37,7 +37,7 @@ impl Intake {
     /// Stores a provider's answer, if it is the route's own model's and has been asked for often enough.
     pub fn keep(&self, content: &Content, origin: &Origin) {
         let Self { cache, policy, .. } = self;
-        if !policy.is_own_model(origin, &self.model) {
+        if cache.is_easing_off() || !policy.is_own_model(origin, &self.model) {
             return;
         }
         let is_due = |key: &Key| {

@@ -65,7 +65,11 @@ impl Cache {
             lookup.look_after(call, &stored);
             return answer;
         }
-        let asked = policy.semantic.as_ref().and_then(|semantic| semantic.asked(context, question?));
+        let asked = policy
+            .semantic
+            .as_ref()
+            .filter(|_| !self.is_easing_off())
+            .and_then(|semantic| semantic.asked(context, question?));
         Box::pin(lookup.after_exact_miss(call, key, asked)).await
     }
 }
@@ -186,6 +190,9 @@ impl Lookup<'_> {
 
     /// After an exact hit. An entry that came while the embedder was away gets its vector now.
     fn look_after(&self, call: Call, stored: &Arc<Stored>) {
+        if self.cache.is_easing_off() {
+            return;
+        }
         if let Some(semantic) = &self.policy.semantic {
             self.cache.matcher.catch_up(semantic, stored, Some(&call));
         }

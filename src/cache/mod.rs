@@ -24,6 +24,7 @@ mod stateful;
 mod store;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub use codec::DecodeError;
 pub use entry::{Entry, Labels};
@@ -48,6 +49,7 @@ pub struct Cache {
     metrics: metrics::CacheMetrics,
     telemetry: Arc<Telemetry>,
     max_entry: usize,
+    easing_off: AtomicBool,
 }
 
 impl Cache {
@@ -59,6 +61,7 @@ impl Cache {
             sightings: sightings::Sightings::default(),
             metrics: metrics::CacheMetrics::new(&telemetry.metrics)?,
             telemetry: telemetry.clone(),
+            easing_off: AtomicBool::new(false),
             max_entry: limits.max_entry.0.min(u32::MAX as usize),
         }))
     }
@@ -74,6 +77,15 @@ impl Cache {
             self.matcher.study(semantic, &asked.text, call).await;
         }
         self.store.put(&self.matcher.shelve(entry, semantic), self.store.epoch())
+    }
+
+    /// Stops, or starts again, to store answers and to look for similar questions.
+    pub fn ease_off(&self, easing_off: bool) {
+        self.easing_off.store(easing_off, Relaxed);
+    }
+
+    fn is_easing_off(&self) -> bool {
+        self.easing_off.load(Relaxed)
     }
 
     /// Brings the gauges up to date, before a scrape.

@@ -31,7 +31,7 @@ pub fn run(arguments: Arguments) -> Outcome {
         let mut config = Config::parse(CONFIGURATION, Path::new("demo"), &variable)?;
         // Simulated spending stays out of the real ledger.
         config.state_dir = config.state_folder().map(|folder| FilePath(folder.join("demo")));
-        let server = Server::start(config)?;
+        let server = Server::start(config, None)?;
         print(things_to_try(&server.url, server.admin_url.as_deref().unwrap_or_default()))?;
         server.run().await;
         Ok(())

@@ -1,11 +1,14 @@
 //! The command line: one file per command.
 
+mod admin_api;
 mod cache;
 mod check;
+mod control;
 mod demo;
 mod explain;
 mod explain_choice;
 mod key;
+mod manual;
 mod models;
 mod serve;
 mod usage;
@@ -35,6 +38,13 @@ enum Command {
     Check(check::Arguments),
     /// Show the route, targets and limits that a request would get
     Explain(explain::Arguments),
+    /// Make a running gateway read its configuration again
+    Reload(admin_api::Arguments),
+    /// List a running gateway's degradation switches, or set one
+    Switch(control::SwitchArguments),
+    /// Make the man pages or shell completions
+    #[command(subcommand)]
+    Manual(manual::Command),
     /// Show usage and cost from the ledger
     Usage(usage::Arguments),
     /// Create, revoke and list tenants' keys
@@ -57,6 +67,9 @@ pub fn main() -> ExitCode {
         Command::Serve(arguments) => serve::run(arguments),
         Command::Demo(arguments) => demo::run(arguments),
         Command::Check(arguments) => check::run(&arguments),
+        Command::Reload(arguments) => control::reload(arguments),
+        Command::Switch(arguments) => control::switch(arguments),
+        Command::Manual(command) => manual::run(command),
         Command::Usage(arguments) => usage::run(arguments),
         Command::Explain(arguments) => explain::run(arguments),
         Command::Key(command) => key::run(command),

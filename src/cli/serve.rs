@@ -22,12 +22,12 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Outcome {
-    let config = match arguments.config {
-        Some(file) => Config::load(&file)?,
+    let config = match &arguments.config {
+        Some(file) => Config::load(file)?,
         None => for_upstream(&arguments.upstream.unwrap_or_default(), &arguments.listen)?,
     };
     server::runtime(&config)?.block_on(async {
-        Server::start(config)?.run().await;
+        Server::start(config, arguments.config)?.run().await;
         Ok(())
     })
 }

@@ -45,12 +45,13 @@ impl Config {
         let mut config: Self = root.read()?;
         config.providers.values_mut().try_for_each(|provider| provider.complete(environment))?;
         // Without tenants no key is checked, which must never come about by accident.
-        let blank = section(&root, "tenants").filter(|tenants| tenants.is_empty()).map(|tenants| tenants.place.clone());
+        let blank = root.member("tenants").filter(|tenants| tenants.is_empty()).map(|tenants| tenants.place.clone());
         if let Some(place) = blank.or(matched_nothing).filter(|_| config.tenants.is_empty() && !config.anonymous) {
             return Err(place.error(
                 "this yields no tenant, so no caller's key would be checked. Add a tenant, or remove this line.",
             ));
         }
+        config.fixed = super::service::fixed_settings(&root)?;
         config.validate(&root.place)?;
         Ok(config)
     }
@@ -60,13 +61,8 @@ fn read_source(file: &Path, named_at: &Place) -> Result<String, ConfigError> {
     read_text(file).map_err(|error| named_at.error(format!("cannot read {}: {error}", file.display())))
 }
 
-fn section<'a>(root: &'a Node, name: &str) -> Option<&'a Node> {
-    let Value::Map(entries) = &root.value else { return None };
-    entries.iter().find(|(key, _)| key.text() == Some(name)).map(|(_, value)| value)
-}
-
 fn include_patterns(root: &Node) -> Result<Vec<Located<String>>, ConfigError> {
-    section(root, "include").map_or(Ok(Vec::new()), |patterns| patterns.read().map(|List(patterns)| patterns))
+    root.member("include").map_or(Ok(Vec::new()), |patterns| patterns.read().map(|List(patterns)| patterns))
 }
 
 /// In name order. A pattern may match nothing; a plain name must exist.

@@ -16,6 +16,7 @@ mod queue;
 mod redis;
 mod route;
 mod secret;
+mod service;
 mod tenant;
 mod units;
 mod validate;
@@ -44,6 +45,7 @@ pub use redis::{OnOutage, RedisConfig, RedisUrl, SentinelConfig, Topology};
 pub use route::{RouteConfig, TargetConfig, Timeouts, When};
 pub use secret::Secret;
 use serde::{Deserialize, Deserializer};
+pub use service::Degrade;
 pub use tenant::{Expiry, KeyConfig, KeyHash, RateLimits, TenantConfig, TenantLimitsConfig};
 pub use units::{Address, FilePath, Header, Interval, List, Rate, Size, Switch};
 pub use vendor::{Api, AwsCredentials, ProviderKind};
@@ -74,6 +76,11 @@ pub struct Config {
     /// How long a stream's header waits for the first content.
     pub hold_header: Interval,
     pub cache: CacheLimits,
+    /// How long open requests get to finish when the process is stopped or replaced.
+    pub drain_timeout: Interval,
+    pub degrade: Switch<Degrade>,
+    #[serde(skip)]
+    pub fixed: Vec<service::Fixed>,
     pub providers: BTreeMap<String, ProviderConfig>,
     /// For every route, ahead of its own.
     pub plugins: Vec<PluginConfig>,
@@ -108,6 +115,9 @@ impl Default for Config {
             heartbeat: Located::new(Interval::seconds(15)),
             hold_header: Interval::seconds(50),
             cache: CacheLimits::default(),
+            drain_timeout: Interval::seconds(600),
+            degrade: Switch::default(),
+            fixed: Vec::new(),
             providers: BTreeMap::new(),
             plugins: Vec::new(),
             routes: Vec::new(),

@@ -11,6 +11,7 @@ pub struct Priority(u8);
 
 impl Priority {
     pub const FIRST: Self = Self(1);
+    pub const LOW: Self = Self(4);
     pub const LAST: Self = Self(5);
     pub const ALL: [Self; 5] = [Self(1), Self(2), Self(3), Self(4), Self(5)];
 

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::line::Shortfall;
 use super::refusal::SLOT_RETRY;
+use super::succession::Level;
 use crate::config::Rate;
 
 /// Amounts are in tokens times the period's nanoseconds, so refilling is exact.
@@ -62,6 +63,25 @@ impl Bucket {
         self.refill(now);
         self.reserved -= self.scaled(reserved);
         self.level = self.level.saturating_add(self.scaled(reserved) - self.scaled(used)).min(self.capacity);
+    }
+
+    /// Reserves `tokens`, or says when it could.
+    pub fn take(&mut self, tokens: u64, now: Instant) -> Result<(), Shortfall> {
+        if self.reserve(tokens, now) { Ok(()) } else { self.check(tokens, now) }
+    }
+
+    pub(super) fn level(&mut self, now: Instant) -> Level {
+        self.refill(now);
+        let tokens =
+            |amount: i128| u64::try_from((amount.max(0) + self.per_token - 1) / self.per_token).unwrap_or(u64::MAX);
+        Level { used: tokens(self.capacity - self.level), debt: tokens(-self.level), reserved: tokens(self.reserved) }
+    }
+
+    /// Takes on what was used of another bucket. A smaller bucket is emptied by that, but gets no new debt.
+    pub(super) fn adopt(&mut self, other: Level, now: Instant) {
+        self.refill(now);
+        self.level = (self.level - self.scaled(other.used)).max(self.level.min(0) - self.scaled(other.debt));
+        self.reserved += self.scaled(other.reserved);
     }
 
     pub fn remaining(&self) -> u64 {

@@ -1,6 +1,5 @@
 //! Limits for each end user of one tenant.
 
-use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -9,7 +8,9 @@ use http::{HeaderMap, HeaderName};
 use parking_lot::Mutex;
 
 use super::Limiter;
+use super::succession::{Bequest, Heir, QuotaId};
 use crate::config::EndUserLimits;
+use crate::wire::state::StateId;
 use crate::wire::{ApiError, Request};
 
 static HEADER: HeaderName = HeaderName::from_static("x-tokenweir-user");
@@ -19,9 +20,7 @@ const SWEEP_EVERY: Duration = Duration::from_secs(10);
 
 pub struct EndUsers {
     pub limits: EndUserLimits,
-    owner: Arc<str>,
-    /// Names are the clients' to choose, so they are held as keyed hashes.
-    hasher: std::hash::RandomState,
+    pub(super) owner: Arc<str>,
     /// How long the request rate takes to fill up from nothing.
     refill: Duration,
     capacity: usize,
@@ -29,11 +28,12 @@ pub struct EndUsers {
 }
 
 struct Table {
-    /// With when each was last asked for.
+    /// By a digest of their names, with when each was last asked for.
     users: HashMap<u64, (Arc<Limiter>, Instant)>,
     /// Shared by those that find the table full. Forgetting somebody instead would hand out a fresh quota.
     overflow: Option<Arc<Limiter>>,
     swept: Instant,
+    heir: Option<Arc<dyn Heir>>,
 }
 
 impl EndUsers {
@@ -45,15 +45,28 @@ impl EndUsers {
         Self {
             limits,
             owner,
-            hasher: Default::default(),
             refill: Duration::try_from_secs_f64(seconds.unwrap_or(0.0)).unwrap_or(Duration::MAX),
             capacity: MAX_USERS,
-            table: Mutex::new(Table { users: HashMap::default(), overflow, swept: now }),
+            table: Mutex::new(Table { users: HashMap::default(), overflow, swept: now, heir: None }),
         }
     }
 
     pub fn limiter(&self, user: &str, now: Instant) -> Option<Arc<Limiter>> {
-        let (key, mut table) = (self.hasher.hash_one(user), self.table.lock());
+        self.limiter_of(u128::from_le_bytes(StateId::of(user).0) as u64, now)
+    }
+
+    pub(super) fn retire(&self, heir: &Arc<dyn Heir>) {
+        let mut table = self.table.lock();
+        table.users.iter().for_each(|(key, (limiter, _))| limiter.retire(self.bequest(*key, heir)));
+        table.heir = Some(heir.clone());
+    }
+
+    fn bequest(&self, key: u64, heir: &Arc<dyn Heir>) -> Bequest {
+        Bequest { id: QuotaId { owner: self.owner.clone(), end_user: Some(key) }, heir: heir.clone() }
+    }
+
+    pub(super) fn limiter_of(&self, key: u64, now: Instant) -> Option<Arc<Limiter>> {
+        let mut table = self.table.lock();
         if let Some((limiter, asked)) = table.users.get_mut(&key) {
             *asked = now;
             return Some(limiter.clone());
@@ -71,6 +84,7 @@ impl EndUsers {
             return table.overflow.clone();
         }
         let limiter = Limiter::new(self.owner.clone(), self.limits.each())?;
+        table.heir.iter().for_each(|heir| limiter.retire(self.bequest(key, heir)));
         table.users.insert(key, (limiter.clone(), now));
         Some(limiter)
     }

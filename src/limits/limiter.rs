@@ -8,12 +8,13 @@ use std::time::{Duration, Instant};
 
 use governor::clock::Clock;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
 use super::Hold;
 use super::bucket::Bucket;
 use super::line::{Line, Shortfall};
-use super::refusal::{Cause, Refusal, SLOT_RETRY};
+use super::refusal::{Cause, Refusal};
+use super::succession::{Bequest, Level, Operation};
 use crate::config::{Rate, RateLimits};
 
 /// The tokens that a call may use.
@@ -39,7 +40,9 @@ pub struct Claim {
 
 pub struct Limiter {
     limits: RateLimits,
-    owner: Arc<str>,
+    pub(super) owner: Arc<str>,
+    /// Set once it has been replaced. Read-locked around each change, so that none falls between the two.
+    bequest: RwLock<Option<Bequest>>,
     slots: Option<Slots>,
     requests: Option<Requests>,
     tokens: Option<Tokens>,
@@ -54,7 +57,8 @@ struct Slots {
 struct Requests {
     rate: Rate,
     spacing: Duration,
-    governor: DefaultDirectRateLimiter,
+    quota: Quota,
+    governor: Mutex<DefaultDirectRateLimiter>,
     line: Line,
 }
 
@@ -86,8 +90,9 @@ impl Limiter {
             bucket: Mutex::new(Bucket::full(rate, Instant::now())),
             line: Line::default(),
         });
-        (slots.is_some() || requests.is_some() || tokens.is_some())
-            .then(|| Arc::new(Self { limits, owner: owner.into(), slots, requests, tokens }))
+        (slots.is_some() || requests.is_some() || tokens.is_some()).then(|| {
+            Arc::new(Self { limits, owner: owner.into(), bequest: RwLock::default(), slots, requests, tokens })
+        })
     }
 
     /// All or nothing. The request comes last, since it alone cannot be given back.
@@ -102,19 +107,19 @@ impl Limiter {
         if let Some(slots) = self.slots.as_ref().filter(|_| claim.call) {
             slots
                 .line
-                .take(patience, || slots.try_take())
+                .take(patience, || self.apply(Operation::TakeSlot))
                 .await
                 .map_err(|_| refuse(Cause::Concurrency { limit: slots.limit }))?;
             hold.slot = true;
         }
         if let Some((tokens, need)) = tokens {
             let (rate, needed) = (tokens.rate, need.total());
-            let taken = tokens.line.take(patience, || tokens.try_take(needed)).await;
+            let taken = tokens.line.take(patience, || self.apply(Operation::Reserve(needed))).await;
             taken.map_err(|short| refuse(Cause::Tokens { rate, needed, short }))?;
             hold.reserved = Some(needed);
         }
         if let Some(requests) = self.requests.as_ref().filter(|_| claim.call) {
-            let taken = requests.line.take(patience, || requests.try_take()).await;
+            let taken = requests.line.take(patience, || self.apply(Operation::TakeRequest)).await;
             taken.map_err(|short| refuse(Cause::Requests { rate: requests.rate, short }))?;
         }
         Ok(Hold::of_tenant(hold))
@@ -127,6 +132,51 @@ impl Limiter {
         }
     }
 
+    /// Every change to the limiter comes through here.
+    pub(super) fn apply(&self, operation: Operation) -> Result<(), Shortfall> {
+        let bequest = self.bequest.read();
+        self.apply_here(operation)?;
+        Bequest::ask(bequest.as_ref(), operation).inspect_err(|_| {
+            let _never_refused = self.apply_here(operation.undone());
+        })
+    }
+
+    fn apply_here(&self, operation: Operation) -> Result<(), Shortfall> {
+        let (slots, requests, tokens) = (self.slots.as_ref(), self.requests.as_ref(), self.tokens.as_ref());
+        match operation {
+            Operation::TakeSlot => return slots.map_or(Ok(()), Slots::try_take),
+            Operation::TakeRequest => return requests.map_or(Ok(()), Requests::try_take),
+            Operation::Reserve(amount) => {
+                return tokens.map_or(Ok(()), |own| own.bucket.lock().take(amount, Instant::now()));
+            }
+            Operation::Release { slots: freed, reserved, spent } => {
+                if let Some(tokens) = tokens.filter(|_| reserved > 0 || spent > 0) {
+                    tokens.bucket.lock().settle(reserved, spent, Instant::now());
+                    tokens.line.wake();
+                }
+                if let Some(slots) = slots.filter(|_| freed > 0) {
+                    let _always = slots.taken.fetch_update(SeqCst, SeqCst, |taken| Some(taken.saturating_sub(freed)));
+                    slots.line.wake();
+                }
+            }
+            Operation::Adopt { slots: held, requests: made, tokens: level } => {
+                slots.inspect(|slots| _ = slots.taken.fetch_add(held, SeqCst));
+                requests.inspect(|requests| _ = requests.take_up_to(made.used));
+                tokens.inspect(|tokens| tokens.bucket.lock().adopt(level, Instant::now()));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn retire(&self, to: Bequest) {
+        let mut bequest = self.bequest.write();
+        let slots = self.slots.as_ref().map_or(0, |slots| slots.taken.load(SeqCst));
+        let requests = Level { used: self.requests.as_ref().map_or(0, Requests::used), ..Level::default() };
+        let tokens = self.tokens.as_ref().map(|tokens| tokens.bucket.lock().level(Instant::now())).unwrap_or_default();
+        Bequest::tell(Some(&to), Operation::Adopt { slots, requests, tokens });
+        *bequest = Some(to);
+    }
+
     pub(super) fn has_all_tokens(&self, now: Instant) -> bool {
         self.tokens.as_ref().is_none_or(|tokens| tokens.bucket.lock().check(u64::MAX, now).is_ok())
     }
@@ -135,12 +185,7 @@ impl Limiter {
 impl Slots {
     fn try_take(&self) -> Result<(), Shortfall> {
         let taken = self.taken.fetch_update(SeqCst, SeqCst, |taken| (taken < self.limit).then_some(taken + 1));
-        taken.map(drop).map_err(|_| Shortfall {
-            wait: SLOT_RETRY,
-            least_wait: Duration::ZERO,
-            remaining: 0,
-            reset: SLOT_RETRY,
-        })
+        taken.map(drop).map_err(|_| Shortfall::NO_SLOT)
     }
 }
 
@@ -151,35 +196,42 @@ impl Requests {
         // governor keeps the whole burst as nanoseconds in a u64.
         let most = u64::try_from(u128::from(u64::MAX / 4) / spacing.as_nanos()).unwrap_or(u64::MAX);
         let burst = NonZeroU32::new(u32::try_from(rate.burst.get().min(most)).unwrap_or(u32::MAX))?;
-        let governor = RateLimiter::direct(Quota::with_period(spacing)?.allow_burst(burst));
-        Some(Self { rate, spacing, governor, line: Line::default() })
+        let quota = Quota::with_period(spacing)?.allow_burst(burst);
+        Some(Self { rate, spacing, quota, governor: Mutex::new(RateLimiter::direct(quota)), line: Line::default() })
     }
 
     fn try_take(&self) -> Result<(), Shortfall> {
-        self.governor.check().map_err(|not_until| {
-            let wait = not_until.wait_time_from(self.governor.clock().now());
-            let reset = wait + self.spacing * (not_until.quota().burst_size().get() - 1);
+        let governor = self.governor.lock();
+        governor.check().map_err(|not_until| {
+            let wait = not_until.wait_time_from(governor.clock().now());
+            let reset = wait + self.spacing * (self.quota.burst_size().get() - 1);
             Shortfall { wait, least_wait: wait, remaining: 0, reset }
         })
     }
-}
 
-impl Tokens {
-    fn try_take(&self, tokens: u64) -> Result<(), Shortfall> {
-        let (now, mut bucket) = (Instant::now(), self.bucket.lock());
-        if bucket.reserve(tokens, now) { Ok(()) } else { bucket.check(tokens, now) }
+    /// Takes as many as there are, up to `most`, and says how many that was.
+    fn take_up_to(&self, most: u64) -> u64 {
+        let (governor, mut taken) = (self.governor.lock(), 0);
+        for step in (0..u32::BITS).rev().filter_map(|bit| NonZeroU32::new(1 << bit)) {
+            if taken + u64::from(step.get()) <= most && governor.check_n(step).is_ok_and(|fits| fits.is_ok()) {
+                taken += u64::from(step.get());
+            }
+        }
+        taken
+    }
+
+    /// governor does not show its level, so it is emptied to count, and then made again.
+    fn used(&self) -> u64 {
+        let burst = u64::from(self.quota.burst_size().get());
+        let used = burst - self.take_up_to(burst);
+        *self.governor.lock() = RateLimiter::direct(self.quota);
+        self.take_up_to(used)
     }
 }
 
 impl Drop for Taken {
     fn drop(&mut self) {
-        if let Some((tokens, reserved)) = self.limiter.tokens.as_ref().zip(self.reserved) {
-            tokens.bucket.lock().settle(reserved, *self.spent.get_mut(), Instant::now());
-            tokens.line.wake();
-        }
-        if let Some(slots) = self.limiter.slots.as_ref().filter(|_| self.slot) {
-            slots.taken.fetch_sub(1, SeqCst);
-            slots.line.wake();
-        }
+        let (reserved, spent) = self.reserved.map_or((0, 0), |reserved| (reserved, *self.spent.get_mut()));
+        let _never_refused = self.limiter.apply(Operation::Release { slots: self.slot.into(), reserved, spent });
     }
 }

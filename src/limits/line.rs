@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout_at};
 const MAX_WAITING: usize = 4096;
 
 /// Why a limit cannot be had now.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Shortfall {
     /// When to expect room.
     pub wait: Duration,

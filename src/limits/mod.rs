@@ -13,6 +13,7 @@ mod price_list;
 mod provider;
 mod queue;
 mod refusal;
+mod succession;
 mod tenant;
 
 pub use budget::{Budget, BudgetClaims, Budgets, Purse, TenantBudgets};
@@ -25,4 +26,5 @@ pub use price_book::PriceBook;
 pub use provider::{ProviderLimiter, Signal, Ticket};
 pub use queue::{Queue, Restriction};
 pub use refusal::{Cause, Refusal};
+pub use succession::{Heir, Operation, QuotaId, Quotas};
 pub use tenant::{Admitted, Allowance, TenantLimits};

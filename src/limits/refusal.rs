@@ -136,3 +136,9 @@ fn reset_text(wait: Duration) -> String {
         millis => format!("{}s", millis as f64 / 1000.0),
     }
 }
+
+impl Shortfall {
+    /// Of concurrency.
+    pub(super) const NO_SLOT: Self =
+        Self { wait: SLOT_RETRY, least_wait: Duration::ZERO, remaining: 0, reset: SLOT_RETRY };
+}

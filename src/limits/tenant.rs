@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use wildmatch::WildMatch;
 
 use super::end_user::{self, EndUsers};
+use super::succession::Quota;
 use super::{Claim, Hold, Limiter, Need, Refusal};
 use crate::call::{Call, Caller};
 use crate::config::TenantLimitsConfig;
@@ -67,6 +68,12 @@ impl TenantLimits {
         if self.end_users.as_ref().map(|users| users.limits) == previous.end_users.as_ref().map(|users| users.limits) {
             self.end_users.clone_from(&previous.end_users);
         }
+    }
+
+    pub(super) fn quotas(&self) -> impl Iterator<Item = (Arc<str>, Quota)> {
+        let limiters = self.own.iter().chain(self.by_model.iter().map(|(_, limiter)| limiter));
+        let users = self.end_users.iter().map(|users| (users.owner.clone(), Quota::EndUsers(users.clone())));
+        limiters.map(|limiter| (limiter.owner.clone(), Quota::Tenant(limiter.clone()))).chain(users)
     }
 
     /// Takes the tenant's slot, then one of its requests. This comes before the body is read. An end user who is

@@ -18,6 +18,7 @@ impl Pipeline {
         // Stored state belongs to the provider that holds it, and a copy must not add to it.
         let can_be_copied = request.facts().state_refs.is_empty() && request.endpoint() != Endpoint::CountTokens;
         if !can_be_copied
+            || self.is_drained(&canary.target)
             || !route::allows(&self.snapshot, &call.caller, &canary.target)
             || !canary.takes(&Ask::new(request, &|_, _| None))
         {

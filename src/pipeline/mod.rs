@@ -26,6 +26,7 @@ mod shared_upkeep;
 mod shared_usage;
 mod spend;
 mod spend_report;
+mod switches;
 mod verdict;
 
 use std::sync::Arc;
@@ -38,6 +39,7 @@ pub use probe::start_probes;
 pub use route::Routed;
 pub use shared_upkeep::Membership;
 pub use spend_report::Standing;
+pub use switches::{Switch, Switches};
 
 use crate::cache::Cache;
 use crate::call::{Answer, Call, Gateway, MemoryBudget};
@@ -62,6 +64,7 @@ pub struct Services {
     pub queue: Arc<Queue>,
     pub keys: Arc<KeyStore>,
     pub fleet: Option<Arc<Fleet>>,
+    pub switches: Switches,
     pub body_memory: Arc<MemoryBudget>,
 }
 
@@ -122,6 +125,7 @@ impl Pipeline {
     async fn ask_provider(&self, call: Call, route: &Route) -> Result<Answer, ApiError> {
         let home = self.locate_state(&call.caller, &call.request.facts().state_refs, route).await?;
         let mut routed = Routed::new(&self.snapshot, route, &call.caller, &call.request, home.as_ref())?;
+        self.obey_switches(route, &mut routed.candidates)?;
         self.prefer_signer(&call, &mut routed.candidates);
         if let Some(canary) = route.canary.as_ref().filter(|canary| canary.is_mirror()) {
             self.start_mirror(&call, route, canary);

@@ -85,7 +85,8 @@ impl Pipeline {
         let fixed = framing(request, self.snapshot.mode);
         let mut last_error =
             ApiError::new(StatusCode::BAD_GATEWAY, "no_target", "No target could be tried. Send the request again.");
-        let candidates = route::candidates(&self.snapshot, route, caller, &Ask::unread(), home.as_ref())?;
+        let mut candidates = route::candidates(&self.snapshot, route, caller, &Ask::unread(), home.as_ref())?;
+        self.obey_switches(route, &mut candidates)?;
         for candidate in candidates {
             let compiled = self.snapshot.provider(candidate.target.provider);
             let (provider, mut room) = (&compiled.upstream, None);

@@ -1,9 +1,11 @@
 //! Binds ports, and hands them to Pingora. Binding first makes a taken port an error instead of a silent process.
 
-use std::net::TcpListener;
+use std::io;
+use std::net::{SocketAddr, TcpListener};
 use std::os::fd::IntoRawFd;
 use std::sync::Arc;
 
+use arc_swap::ArcSwap;
 use pingora_core::apps::ServerApp;
 use pingora_core::listeners::tls::TlsSettings;
 use pingora_core::listeners::{L4BufferSettings, ListenerConfig};
@@ -13,8 +15,10 @@ use pingora_core::services::listening::Service;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::sign::CertifiedKey;
 
+use super::upgrade::Socket;
 use crate::config::{Address, ConfigError, FilePath, Located, TlsConfig, read_text};
 
 /// Lets a header and a usual answer leave in one write. Each connection pays for it, so it is small.
@@ -22,55 +26,70 @@ const WRITE_BUFFER: usize = 4096;
 
 pub struct Listener {
     socket: TcpListener,
-    address: String,
-    tls: Option<TlsSettings>,
+    /// As the configuration gives it, which may be with port 0.
+    wanted: SocketAddr,
 }
 
 impl Listener {
-    pub fn bind(address: &Located<Address>, tls: Option<&TlsConfig>) -> Result<Self, ConfigError> {
-        let tls = tls.map(tls_settings).transpose()?;
-        let bind = || {
-            let socket = TcpListener::bind(address.0)?;
-            socket.set_nonblocking(true)?;
-            Ok(Self { address: socket.local_addr()?.to_string(), socket, tls })
+    /// Takes the socket from `inherited` if it is there.
+    pub fn bind(address: &Located<Address>, inherited: &mut Vec<Socket>) -> Result<Self, ConfigError> {
+        let Address(wanted) = address.value;
+        let socket = match inherited.iter().position(|(theirs, _)| *theirs == wanted) {
+            Some(position) => Ok(inherited.remove(position).1),
+            None => TcpListener::bind(wanted),
         };
-        bind().map_err(|error: std::io::Error| {
+        socket.and_then(|socket| socket.set_nonblocking(true).map(|()| Self { socket, wanted })).map_err(|error| {
             address
                 .place
-                .error(format!("cannot listen on {}: {error}. Stop what uses the port, or choose another.", address.0))
+                .error(format!("cannot listen on {wanted}: {error}. Stop what uses the port, or choose another."))
         })
     }
 
-    /// Accepts connections until `stopping` turns true. Returns the URL.
-    pub fn serve<A: ServerApp + Send + Sync + 'static>(self, app: A, stopping: ShutdownWatch) -> String {
-        let Self { socket, address, tls } = self;
-        let url = format!("{}://{address}", if tls.is_some() { "https" } else { "http" });
-        // Pingora reads headers and bodies into buffers of their own, so a read buffer would only add a copy.
-        let endpoint = ListenerConfig::tcp(&address).l4_buffer(L4BufferSettings::new(0, WRITE_BUFFER));
-        let mut service = Service::new(url.clone(), app);
-        service.add_listener(match tls {
-            Some(tls) => endpoint.tls(tls),
-            None => endpoint,
-        });
-        let mut sockets = Fds::new();
-        sockets.add(address, socket.into_raw_fd());
-        tokio::spawn(async move { service.start_service(Some(Arc::new(sockets.into())), stopping, 1).await });
-        url
+    /// A second handle, to hand to a successor.
+    pub fn share(&self) -> io::Result<Socket> {
+        Ok((self.wanted, self.socket.try_clone()?))
     }
 
-    /// Keeps accepting while the public listener drains.
-    pub fn serve_until_exit<A: ServerApp + Send + Sync + 'static>(self, app: A) -> String {
-        let (never, stopping) = tokio::sync::watch::channel(false);
-        tokio::spawn(async move { never.closed().await });
-        self.serve(app, stopping)
+    /// Accepts connections until `stopping` turns true. Returns the URL.
+    pub fn serve<A: ServerApp + Send + Sync + 'static>(
+        self,
+        app: A,
+        certificate: Option<Arc<Certificate>>,
+        stopping: ShutdownWatch,
+    ) -> io::Result<String> {
+        let address = self.socket.local_addr()?.to_string();
+        let url = format!("{}://{address}", if certificate.is_some() { "https" } else { "http" });
+        // Pingora reads headers and bodies into buffers of their own, so a read buffer would only add a copy.
+        let mut endpoint = ListenerConfig::tcp(&address).l4_buffer(L4BufferSettings::new(0, WRITE_BUFFER));
+        if let Some(certificate) = certificate {
+            let mut tls = TlsSettings::intermediate("", "").map_err(io::Error::other)?;
+            tls.set_cert_resolver(certificate);
+            tls.enable_h2();
+            endpoint = endpoint.tls(tls);
+        }
+        let mut service = Service::new(url.clone(), app);
+        service.add_listener(endpoint);
+        let mut sockets = Fds::new();
+        sockets.add(address, self.socket.into_raw_fd());
+        tokio::spawn(async move { service.start_service(Some(Arc::new(sockets.into())), stopping, 1).await });
+        Ok(url)
     }
 }
 
-fn tls_settings(config: &TlsConfig) -> Result<TlsSettings, ConfigError> {
-    let mut settings = TlsSettings::intermediate("", "").map_err(|error| config.cert.place.error(error))?;
-    settings.set_cert_resolver(Arc::new(SingleCertAndKey::from(load_certificate(config)?)));
-    settings.enable_h2();
-    Ok(settings)
+/// What new TLS connections are shown. A reload replaces it.
+#[derive(Debug)]
+pub struct Certificate(pub ArcSwap<CertifiedKey>);
+
+impl Certificate {
+    pub fn load(config: &TlsConfig) -> Result<Arc<Self>, ConfigError> {
+        Ok(Arc::new(Self(ArcSwap::from_pointee(load_certificate(config)?))))
+    }
+}
+
+impl ResolvesServerCert for Certificate {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        Some(self.0.load_full())
+    }
 }
 
 pub fn load_certificate(config: &TlsConfig) -> Result<CertifiedKey, ConfigError> {

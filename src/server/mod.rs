@@ -1,22 +1,29 @@
-//! The process: listeners, the runtime, signals and draining.
+//! The process: listeners, the runtime, signals, reload, upgrade and draining.
 
 mod app;
 mod body;
 mod client;
 mod detach;
+mod life;
 mod listen;
 mod passthrough;
+mod pressure;
 mod protocol;
+mod reload;
+mod signals;
 mod stream;
+mod systemd;
+mod upgrade;
 
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use arc_swap::ArcSwap;
+pub use life::Server;
 pub use listen::{crypto_provider, load_certificate};
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::watch;
+use pingora_core::apps::http_app::HttpServer;
+use tokio::sync::{mpsc, watch};
 
 use crate::admin::Admin;
 use crate::cache::Cache;
@@ -24,16 +31,12 @@ use crate::call::MemoryBudget;
 use crate::config::{Config, ConfigError, Mode};
 use crate::fleet::Fleet;
 use crate::limits::Queue;
-use crate::pipeline::{Membership, Pipeline, Services, start_probes};
+use crate::pipeline::{Membership, Pipeline, Services, Switches, start_probes};
 use crate::routing::Memory;
 use crate::snapshot::Snapshot;
 use crate::telemetry::ledger::Ledger;
 use crate::telemetry::{AccessLog, Metrics, Telemetry};
 use crate::tenant::{KeyStore, Ownership, StoreError};
-
-const SWEEP_EVERY: Duration = Duration::from_secs(2);
-/// How long open streams get to finish after SIGTERM.
-const DRAIN_LIMIT: Duration = Duration::from_secs(600);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -43,6 +46,10 @@ pub enum StartError {
     AccessLog(io::Error),
     #[error(transparent)]
     Keys(#[from] StoreError),
+    #[error(
+        "this gateway was started without a configuration file, so there is nothing to reload. Start it with -c FILE."
+    )]
+    NoFile,
     #[error("cannot start: {0}")]
     System(#[from] io::Error),
     #[error("cannot set up metrics: {0}")]
@@ -73,6 +80,7 @@ pub fn pipeline(snapshot: Snapshot, memory: Memory) -> Result<Pipeline, StartErr
         fleet: Fleet::for_config::<StartError>(config, &telemetry)?,
         cache: Cache::new(config.cache, &telemetry)?,
         queue: Queue::new(config.queue.size, &telemetry.metrics)?,
+        switches: Switches::new(&telemetry.metrics)?,
         telemetry,
         ownership: Ownership::new(ledger),
         keys,
@@ -83,104 +91,62 @@ pub fn pipeline(snapshot: Snapshot, memory: Memory) -> Result<Pipeline, StartErr
     Ok(Pipeline { snapshot, services })
 }
 
-/// A gateway whose ports are bound and served.
-pub struct Server {
-    /// Where clients call, such as `http://127.0.0.1:8080`.
-    pub url: String,
-    pub admin_url: Option<String>,
-    current: Arc<ArcSwap<Pipeline>>,
-    membership: Option<Membership>,
-    stop_accepting: watch::Sender<bool>,
-    signals: Signals,
-}
-
-struct Signals {
-    terminate: tokio::signal::unix::Signal,
-    interrupt: tokio::signal::unix::Signal,
-}
-
 impl Server {
-    pub fn start(config: Config) -> Result<Self, StartError> {
+    /// `file` is where the configuration came from, for reloads.
+    pub fn start(config: Config, file: Option<PathBuf>) -> Result<Self, StartError> {
         raise_descriptor_limit();
-        // Once handled, a limit on file size fails a write as a full disk does, and does not end the process.
-        drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
-        let signals =
-            Signals { terminate: signal(SignalKind::terminate())?, interrupt: signal(SignalKind::interrupt())? };
+        let (signals, mut predecessor) = (signals::Signals::listen()?, upgrade::Predecessor::find()?);
         let memory = Memory::default();
         let snapshot = Snapshot::compile(config, &memory)?;
         let (config, mode) = (&snapshot.config, snapshot.mode);
-        let public = listen::Listener::bind(&config.listen, config.tls.as_ref())?;
-        let admin = config.admin.as_ref().map(|admin| listen::Listener::bind(&admin.listen, None)).transpose()?;
+        let certificate = config.tls.as_ref().map(listen::Certificate::load).transpose()?;
+        let mut inherited = predecessor.as_mut().map(|old| std::mem::take(&mut old.sockets)).unwrap_or_default();
+        let public = listen::Listener::bind(&config.listen, &mut inherited)?;
+        let admin =
+            config.admin.as_ref().map(|admin| listen::Listener::bind(&admin.listen, &mut inherited)).transpose()?;
+        let sockets =
+            [&public].into_iter().chain(&admin).map(listen::Listener::share).collect::<io::Result<Vec<_>>>()?;
 
         let pipeline = pipeline(snapshot, memory)?;
+        let (services, quotas) = (&pipeline.services, pipeline.snapshot.quotas());
+        let changes = life::Changes::new(&services.telemetry.metrics)?;
         start_probes(&pipeline.snapshot);
         pipeline.prepare_cache();
+        if let Some(old) = &mut predecessor {
+            old.await_turn(&quotas)?.into_iter().for_each(|switch| services.switches.set(switch, true, services));
+        }
         let current = Arc::new(ArcSwap::from_pointee(pipeline));
-        let membership = Membership::begin(&current);
 
-        let (stop_accepting, stopping) = watch::channel(false);
+        let membership = Membership::begin(&current);
+        let [stop_public, stop_admin, draining] = [false; 3].map(watch::Sender::new);
+        let (reloads, reload_requests) = mpsc::channel(1);
         let admin_url = admin.map(|listener| {
-            let app = pingora_core::apps::http_app::HttpServer::new_app(Admin::new(current.clone(), stopping.clone()));
-            let url = listener.serve_until_exit(app);
-            eprintln!("tokenweir: admin on {url}");
-            url
+            let app = HttpServer::new_app(Admin::new(current.clone(), draining.subscribe(), reloads));
+            listener.serve(app, None, stop_admin.subscribe()).inspect(|url| eprintln!("tokenweir: admin on {url}"))
         });
         if mode == Mode::Forwarding {
             log::info!("there are no tenants and no provider key, so callers' own credentials are forwarded");
         }
-        let url = public.serve(protocol::ByProtocol::new(&current), stopping);
+        let app = protocol::ByProtocol::new(&current);
+        let connections = app.connections.clone();
+        let url = public.serve(app, certificate.clone(), stop_public.subscribe())?;
         eprintln!("tokenweir: listening on {url}");
-        Ok(Self { url, admin_url, current, membership, stop_accepting, signals })
-    }
-
-    /// Serves until SIGTERM or SIGINT, then lets open requests finish. A second signal ends them.
-    pub async fn run(mut self) {
-        let mut sweeps = tokio::time::interval(SWEEP_EVERY);
-        loop {
-            tokio::select! {
-                () = self.signals.stop() => break,
-                _ = sweeps.tick() => self.sweep(),
-            }
-        }
-        self.stop_accepting.send_replace(true);
-        let telemetry = self.current.load().services.telemetry.clone();
-        tokio::select! {
-            () = self.signals.stop() => {}
-            _ = tokio::time::timeout(DRAIN_LIMIT, drained(&telemetry)) => {}
-        }
-        if let Some(ledger) = &telemetry.ledger {
-            ledger.flush().await;
-        }
-        if let Some(membership) = &self.membership {
-            membership.end().await;
-        }
-        if let Some(log) = &telemetry.access_log {
-            log.flush();
-        }
-    }
-
-    fn sweep(&self) {
-        let pipeline = self.current.load();
-        let instances = pipeline.snapshot.providers().iter().flat_map(|provider| &provider.upstream.instances);
-        instances.for_each(|instance| instance.sweep());
-    }
-}
-
-impl Signals {
-    async fn stop(&mut self) {
-        tokio::select! {
-            _ = self.terminate.recv() => {}
-            _ = self.interrupt.recv() => {}
-        }
-    }
-}
-
-/// Idle at two looks in a row, which gives HTTP/2 connections time to write out their last frames.
-async fn drained(telemetry: &Telemetry) {
-    let mut idle_looks = 0;
-    while idle_looks < 2 {
-        tokio::time::sleep(Duration::from_millis(25)).await;
-        idle_looks = if telemetry.metrics.in_flight.get() == 0 { idle_looks + 1 } else { 0 };
+        systemd::ready("Serving");
+        Ok(Self {
+            url,
+            admin_url: admin_url.transpose()?,
+            reloader: reload::Reloader { file, current, certificate },
+            reload_requests,
+            signals,
+            sockets: Arc::new(sockets),
+            connections,
+            stop_public,
+            stop_admin,
+            draining,
+            predecessor: predecessor.map(|old| old.attend(quotas)).transpose()?,
+            changes,
+            membership,
+        })
     }
 }
 

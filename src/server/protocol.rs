@@ -4,6 +4,7 @@
 //! `GET / HTTP/1.0` is shorter than that.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use arc_swap::ArcSwap;
 use async_trait::async_trait;
@@ -20,18 +21,22 @@ pub struct ByProtocol {
     /// Also takes TLS connections, which have agreed on their version already.
     http1: Arc<App>,
     plain_http2: Arc<App>,
+    /// How many are open.
+    pub connections: Arc<AtomicUsize>,
 }
 
 impl ByProtocol {
     pub fn new(current: &Arc<ArcSwap<Pipeline>>) -> Self {
         let app = |plain_http2| Arc::new(App::new(current.clone(), plain_http2));
-        Self { http1: app(false), plain_http2: app(true) }
+        Self { http1: app(false), plain_http2: app(true), connections: Arc::default() }
     }
 }
 
 #[async_trait]
 impl ServerApp for ByProtocol {
     async fn process_new(self: &Arc<Self>, mut stream: Stream, stopping: &ShutdownWatch) -> Option<Stream> {
+        self.connections.fetch_add(1, Relaxed);
+        let _counted = Counted(&self.connections);
         let sniff = async {
             let mut start = [0; 4];
             let http2 = stream.try_peek(&mut start).await? && &start == b"PRI ";
@@ -39,5 +44,13 @@ impl ServerApp for ByProtocol {
         };
         let http2 = tokio::time::timeout(IDLE_CONNECTION, sniff).await.ok()?.ok()?;
         if http2 { &self.plain_http2 } else { &self.http1 }.process_new(stream, stopping).await
+    }
+}
+
+struct Counted<'a>(&'a AtomicUsize);
+
+impl Drop for Counted<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
     }
 }

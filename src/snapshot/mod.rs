@@ -12,7 +12,7 @@ use crate::cache;
 use crate::call::Caller;
 use crate::config::{Config, ConfigError, Mode, Priority, TenantConfig};
 use crate::fleet::Catalog;
-use crate::limits::{PriceBook, ProviderLimiter, SpendingRules, TenantLimits, check_prices};
+use crate::limits::{PriceBook, ProviderLimiter, Quotas, SpendingRules, TenantLimits, check_prices};
 use crate::plugin::Chains;
 use crate::routing::{Memory, ProviderHealth, ProviderId, Route, RouteTable};
 use crate::tenant::{Access, Keyring};
@@ -82,6 +82,24 @@ impl Snapshot {
             tenants,
             config,
         })
+    }
+
+    /// Takes over, whole, the key sets and limiters that have not changed.
+    pub fn inherit(&mut self, previous: &Self) {
+        self.keyring.inherit(&previous.keyring);
+        let earlier: foldhash::HashMap<_, _> = previous.config.tenants.keys().zip(&previous.tenants).collect();
+        for (name, tenant) in self.config.tenants.keys().zip(&mut self.tenants) {
+            earlier.get(name).inspect(|earlier| tenant.limits.inherit(&earlier.limits));
+        }
+        for limiter in self.providers.iter_mut().filter_map(|provider| provider.limiter.as_mut()) {
+            let mut earlier = previous.providers.iter().filter_map(|provider| provider.limiter.as_ref());
+            earlier.find(|earlier| earlier.name == limiter.name).inspect(|earlier| limiter.inherit(earlier));
+        }
+    }
+
+    pub fn quotas(&self) -> Quotas {
+        let providers = self.providers.iter().filter_map(|provider| provider.limiter.as_ref());
+        Quotas::new(self.tenants.iter().map(|tenant| &tenant.limits), providers)
     }
 
     pub fn provider(&self, id: ProviderId) -> &Provider {

@@ -1,16 +1,16 @@
 //! `tokenweir cache`. The cache is in a running gateway's memory, so all but `eval` go through its admin API.
 
-mod admin;
 mod eval;
 
 use std::io::{BufWriter, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use admin::AdminApi;
+use http::Method;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::admin_api::{self, AdminApi};
 use super::{Outcome, print};
 use crate::config::read_text;
 
@@ -23,21 +23,21 @@ pub enum Command {
     /// Drop the entries that match all that is given, answers in flight included
     Purge {
         #[command(flatten)]
-        gateway: admin::Arguments,
+        gateway: admin_api::Arguments,
         #[command(flatten)]
         which: Which,
     },
     /// Write every entry, one JSON object a line
     Export {
         #[command(flatten)]
-        gateway: admin::Arguments,
+        gateway: admin_api::Arguments,
         /// Where to write [default: standard output]
         file: Option<PathBuf>,
     },
     /// Add exported entries, or questions with their answers
     Import {
         #[command(flatten)]
-        gateway: admin::Arguments,
+        gateway: admin_api::Arguments,
         /// An export; JSON lines with `question` and `answer`; or a question, a tab and an answer on each line
         file: PathBuf,
         #[command(flatten)]
@@ -81,7 +81,9 @@ pub fn run(command: Command) -> Outcome {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         match command {
             Command::Purge { gateway, which } => {
-                let reply = AdminApi::new(gateway)?.send("purge", &[], Some(serde_json::to_string(&which)?)).await?;
+                let reply = AdminApi::new(gateway)?
+                    .request(Method::POST, "cache/purge", &[], Some(serde_json::to_string(&which)?))
+                    .await?;
                 print(format!("Entries purged: {}.", serde_json::from_str::<serde_json::Value>(&reply)?["purged"]))
             }
             Command::Export { gateway, file } => export(&AdminApi::new(gateway)?, file.as_deref()).await,
@@ -97,7 +99,7 @@ async fn export(api: &AdminApi, file: Option<&Path>) -> Outcome {
         key: String,
     }
     // Asked first, so that a gateway that is down costs no earlier export.
-    let (mut page, mut count) = (api.send("export", &[], None).await?, 0);
+    let (mut page, mut count) = (api.request(Method::GET, "cache/export", &[], None).await?, 0);
     let mut out: BufWriter<Box<dyn Write>> = BufWriter::new(match file {
         // It holds prompts and answers.
         Some(file) => {
@@ -110,7 +112,7 @@ async fn export(api: &AdminApi, file: Option<&Path>) -> Outcome {
         let Keyed { key } = serde_json::from_str(last)?;
         out.write_all(page.as_bytes())?;
         count += page.lines().count();
-        page = api.send("export", &[("after", Some(&key))], None).await?;
+        page = api.request(Method::GET, "cache/export", &[("after", Some(&key))], None).await?;
     }
     out.flush()?;
     eprintln!("Entries exported: {count}.");
@@ -143,7 +145,8 @@ async fn import(api: &AdminApi, file: &Path, PairDefaults { model, tenant, tag }
             batch += &(as_json(line, sent == 0) + "\n");
             sent += 1;
         }
-        let report: Imported = serde_json::from_str(&api.send("import", &query, Some(batch)).await?)?;
+        let report: Imported =
+            serde_json::from_str(&api.request(Method::POST, "cache/import", &query, Some(batch)).await?)?;
         (imported, expired, failed) =
             (imported + report.imported, expired + report.expired, failed + report.errors.len());
         for LineError { line, message } in report.errors {

@@ -59,6 +59,11 @@ impl Node {
         }
     }
 
+    pub fn member(&self, name: &str) -> Option<&Self> {
+        let Value::Map(entries) = &self.value else { return None };
+        entries.iter().find(|(key, _)| key.text() == Some(name)).map(|(_, value)| value)
+    }
+
     /// Nothing was written after the key.
     pub fn is_empty(&self) -> bool {
         matches!(&self.value, Value::Scalar { text, quoted: false } if text.is_empty())

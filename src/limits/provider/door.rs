@@ -5,8 +5,10 @@ use std::time::{Duration, Instant};
 use super::lane::{Lane, Ticket, WaiterId};
 use super::window::{Epoch, Window};
 use crate::config::{Concurrency, Priority, Rate, Reserve};
+use crate::limits::Shortfall;
 use crate::limits::bucket::Bucket;
 use crate::limits::refusal::Cause;
+use crate::limits::succession::{Bequest, Operation};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Settings {
@@ -26,6 +28,8 @@ pub struct Door {
     /// Those in flight that may not use the reserve.
     ordinary: u32,
     pub lane: Lane,
+    /// Set once it has been replaced.
+    bequest: Option<Bequest>,
 }
 
 /// An admitted call. It must come back through [`Door::release`].
@@ -49,6 +53,7 @@ impl Door {
             in_flight: 0,
             ordinary: 0,
             lane: Lane::default(),
+            bequest: None,
         }
     }
 
@@ -65,10 +70,10 @@ impl Door {
         const NEWEST: WaiterId = WaiterId::MAX;
         self.check(ticket, now)?;
         if self.lane.is_empty() {
-            return Ok(self.take(ticket.clone(), false, now));
+            return self.ask_heir(ticket).map(|()| self.take(ticket.clone(), false, now));
         }
         self.lane.join(NEWEST, ticket);
-        if self.first(now).is_some_and(|(first, _)| first == NEWEST) {
+        if self.first(now).is_some_and(|(first, _)| first == NEWEST) && self.ask_heir(ticket).is_ok() {
             self.lane.serve(NEWEST, ticket, now);
             return Ok(self.take(ticket.clone(), true, now));
         }
@@ -79,7 +84,7 @@ impl Door {
     /// Admits the first in the lane, or says what it lacks. Nobody passes it, so small calls cannot starve a large one.
     pub fn admit_next(&mut self, now: Instant) -> Option<(WaiterId, Result<Pass, Cause>)> {
         let (id, ticket) = self.first(now)?;
-        let admitted = self.check(&ticket, now).map(|()| {
+        let admitted = self.check(&ticket, now).and_then(|()| self.ask_heir(&ticket)).map(|()| {
             self.lane.serve(id, &ticket, now);
             self.take(ticket, true, now)
         });
@@ -87,14 +92,70 @@ impl Door {
     }
 
     pub fn release(&mut self, Pass { ticket, contended, .. }: &Pass, used: u64, now: Instant) {
-        self.in_flight -= 1;
+        let (reserved, spent) = ticket.need.map_or((0, 0), |need| (need.total(), used));
+        let _never_refused = self.apply(Operation::Release { slots: 1, reserved, spent }, now);
         self.ordinary -= u32::from(!ticket.priority.is_urgent());
-        if let Some((bucket, need)) = self.tokens.as_mut().zip(ticket.need) {
-            bucket.settle(need.total(), used, now);
-        }
         if *contended {
             self.lane.settle(ticket, used);
         }
+    }
+
+    pub(in crate::limits) fn retire(&mut self, to: Bequest, now: Instant) {
+        let [requests, tokens] = [&mut self.requests, &mut self.tokens]
+            .map(|bucket| bucket.as_mut().map(|bucket| bucket.level(now)).unwrap_or_default());
+        Bequest::tell(Some(&to), Operation::Adopt { slots: self.in_flight, requests, tokens });
+        self.bequest = Some(to);
+    }
+
+    /// A change that does not go through the lane.
+    pub fn apply(&mut self, operation: Operation, now: Instant) -> Result<(), Shortfall> {
+        self.apply_here(operation, now)?;
+        Bequest::ask(self.bequest.as_ref(), operation).inspect_err(|_| {
+            let _never_refused = self.apply_here(operation.undone(), now);
+        })
+    }
+
+    fn apply_here(&mut self, operation: Operation, now: Instant) -> Result<(), Shortfall> {
+        match operation {
+            Operation::TakeSlot if self.slots().is_some_and(|slots| self.in_flight >= slots) => {
+                return Err(Shortfall::NO_SLOT);
+            }
+            Operation::TakeSlot => self.in_flight += 1,
+            Operation::TakeRequest => {
+                return self
+                    .requests
+                    .as_mut()
+                    .map_or(Ok(()), |bucket| bucket.take(1, now).map(|()| bucket.settle(1, 1, now)));
+            }
+            Operation::Reserve(amount) => {
+                return self.tokens.as_mut().map_or(Ok(()), |bucket| bucket.take(amount, now));
+            }
+            Operation::Release { slots, reserved, spent } => {
+                self.in_flight = self.in_flight.saturating_sub(slots);
+                self.tokens.iter_mut().for_each(|bucket| bucket.settle(reserved, spent, now));
+            }
+            Operation::Adopt { slots, requests, tokens } => {
+                self.in_flight += slots;
+                self.requests.iter_mut().for_each(|bucket| bucket.adopt(requests, now));
+                self.tokens.iter_mut().for_each(|bucket| bucket.adopt(tokens, now));
+            }
+        }
+        Ok(())
+    }
+
+    /// Once it has been replaced, a call must find room at the heir too.
+    fn ask_heir(&self, ticket: &Ticket) -> Result<(), Cause> {
+        let Some(bequest) = &self.bequest else { return Ok(()) };
+        let steps = [
+            Operation::TakeSlot,
+            Operation::Reserve(ticket.need.map_or(0, |need| need.total())),
+            Operation::TakeRequest,
+        ];
+        let Some(refused) = steps.iter().position(|step| Bequest::ask(Some(bequest), *step).is_err()) else {
+            return Ok(());
+        };
+        steps[..refused].iter().for_each(|step| Bequest::tell(Some(bequest), step.undone()));
+        Err(Cause::Busy)
     }
 
     fn first(&self, now: Instant) -> Option<(WaiterId, Ticket)> {

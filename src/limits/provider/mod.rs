@@ -17,14 +17,15 @@ use parking_lot::Mutex;
 pub use window::Signal;
 
 use super::refusal::Cause;
-use super::{Hold, Queue, Refusal};
+use super::succession::{Bequest, Operation};
+use super::{Hold, Queue, Refusal, Shortfall};
 use crate::config::{Concurrency, Config, ProviderConfig, Reserve};
 use crate::tenant::Access;
 
 pub struct ProviderLimiter {
     pub name: Arc<str>,
     /// As refusals name it.
-    owner: Arc<str>,
+    pub(super) owner: Arc<str>,
     settings: Settings,
     pub(super) state: Mutex<State>,
 }
@@ -78,6 +79,17 @@ impl ProviderLimiter {
     pub fn try_acquire(self: &Arc<Self>, ticket: &Ticket) -> Result<Hold, Refusal> {
         let entered = self.state.lock().door.enter(ticket, Instant::now());
         entered.map(|pass| self.hold(pass)).map_err(|cause| self.refusal(cause))
+    }
+
+    /// What a limiter that this one replaced asks of it.
+    pub(super) fn apply(self: &Arc<Self>, operation: Operation) -> Result<(), Shortfall> {
+        let mut outcome = Ok(());
+        self.change(|door| outcome = door.apply(operation, Instant::now()));
+        outcome
+    }
+
+    pub(super) fn retire(&self, to: Bequest) {
+        self.state.lock().door.retire(to, Instant::now());
     }
 
     pub(super) fn hold(self: &Arc<Self>, pass: Pass) -> Hold {

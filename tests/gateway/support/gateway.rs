@@ -4,6 +4,7 @@ use std::fs::{self, File};
 
 use bytes::Bytes;
 use http::Method;
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
@@ -35,8 +36,56 @@ impl Gateway {
         self.stderr().lines().find_map(|line| Some(line.strip_prefix(prefix)?.to_owned()))
     }
 
-    pub fn pid(&self) -> rustix::process::Pid {
-        rustix::process::Pid::from_raw(self.process.id().unwrap().try_into().unwrap()).unwrap()
+    /// The process that serves now.
+    pub fn pid(&self) -> Pid {
+        self.successors()
+            .pop()
+            .unwrap_or_else(|| Pid::from_raw(self.process.id().unwrap().try_into().unwrap()).unwrap())
+    }
+
+    fn successors(&self) -> Vec<Pid> {
+        let id = |line: &str| Pid::from_raw(line.split_once("info: process ")?.1.split(' ').next()?.parse().ok()?);
+        self.stderr().lines().filter_map(id).collect()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(self.pid(), signal).unwrap();
+    }
+
+    /// Sends a signal, and waits until one more change of this kind has had this result.
+    pub async fn change(&self, signal: Signal, kind: &str, result: &str) {
+        let sign = match (kind, result) {
+            ("reload", "ok") => "the configuration is reloaded".to_owned(),
+            ("upgrade", "ok") => "has taken over".to_owned(),
+            _ => format!("the {kind} was refused"),
+        };
+        let count = || self.stderr().matches(&sign).count();
+        let before = count();
+        self.signal(signal);
+        eventually(&sign, async || (count() > before).then_some(())).await;
+    }
+
+    pub async fn upgrade(&self) {
+        self.change(Signal::USR2, "upgrade", "ok").await;
+    }
+
+    pub async fn first_process_exit(&mut self) -> std::process::ExitStatus {
+        super::soon("the gateway to exit", self.process.wait()).await.unwrap()
+    }
+
+    /// Of a file in the gateway's folder.
+    pub fn path(&self, file: &str) -> std::path::PathBuf {
+        self.folder.path().join(file)
+    }
+
+    pub fn edit(&self, file: &str, from: &str, to: &str) {
+        let text = fs::read_to_string(self.path(file)).unwrap();
+        assert!(text.contains(from), "{file} has no {from:?}");
+        fs::write(self.path(file), text.replace(from, to)).unwrap();
+    }
+
+    pub fn admin_url(&self) -> String {
+        self.announced("tokenweir: admin on ").expect("the gateway has no admin listener")
     }
 
     /// Sends a signal, and waits for the process to end.
@@ -78,7 +127,7 @@ impl Gateway {
     }
 
     pub fn admin_call(&self, method: Method, path: &str) -> Call {
-        let admin = self.announced("tokenweir: admin on ").expect("the gateway has no admin listener");
+        let admin = self.admin_url();
         Call::new(&self.client, method, format!("{admin}{path}"))
     }
 
@@ -136,6 +185,12 @@ impl Gateway {
 
 impl Drop for Gateway {
     fn drop(&mut self) {
+        // One that has ended may have left its id to a stranger, who would not be in this folder.
+        let is_ours = |pid: &Pid| {
+            fs::read_link(format!("/proc/{}/cwd", pid.as_raw_nonzero())).ok()
+                == fs::canonicalize(self.folder.path()).ok()
+        };
+        self.successors().into_iter().filter(is_ours).for_each(|pid| _ = kill_process(pid, Signal::KILL));
         let diagnostics = self.stderr();
         if std::thread::panicking() {
             let lines: Vec<_> = diagnostics.lines().collect();

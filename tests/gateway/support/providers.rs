@@ -83,3 +83,17 @@ impl Upstream for String {
         self.clone()
     }
 }
+
+/// Streams say "one", wait for the gate, and say " two". Every call uses 10 tokens and gives 5.
+pub async fn pausing_provider() -> (Simulator, Gate) {
+    let gate = Gate::new();
+    let held = gate.clone();
+    let simulator = provider(move |request| {
+        let answer = Answer::to(request).usage(10, 5);
+        if !answer.is_streamed() {
+            return answer.reply();
+        }
+        answer.begin().send(answer.delta("one")).wait(&held).send(answer.delta(" two")).send(answer.ending())
+    });
+    (simulator.await, gate)
+}

@@ -1,6 +1,6 @@
 //! A client that writes its own bytes, for what a well-behaved library would not send.
 
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
 use super::{Gateway, SHOP_KEY, soon};
@@ -35,11 +35,23 @@ impl RawClient {
 
     /// Reads the next response header, and returns its status.
     pub async fn status(&mut self) -> u16 {
+        self.header().await.split(' ').nth(1).unwrap().parse().unwrap()
+    }
+
+    /// Reads a whole response that states its length, and returns its status.
+    pub async fn response(&mut self) -> u16 {
+        let header = self.header().await.to_lowercase();
+        let length = header.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap().parse().unwrap();
+        soon("a body", self.0.read_exact(&mut vec![0; length])).await.unwrap();
+        header.split(' ').nth(1).unwrap().parse().unwrap()
+    }
+
+    async fn header(&mut self) -> String {
         let mut header = String::new();
         while !header.ends_with("\r\n\r\n") {
             let read = soon("a response", self.0.read_line(&mut header)).await.unwrap();
             assert!(read > 0, "the gateway closed the connection after {header:?}");
         }
-        header.split(' ').nth(1).unwrap().parse().unwrap()
+        header
     }
 }

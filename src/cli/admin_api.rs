@@ -1,10 +1,11 @@
-//! A client for a running gateway's `/admin/cache/`.
+//! A client for a running gateway's admin API.
 
 use std::error::Error;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use http::Method;
 use url::Url;
 
 use crate::config::{Config, Secret};
@@ -48,19 +49,17 @@ impl AdminApi {
         Ok(Self { client, url, key })
     }
 
-    /// A POST if there is a body, else a GET.
-    pub async fn send(
+    /// `path` is below `/admin/`.
+    pub async fn request(
         &self,
-        action: &str,
+        method: Method,
+        path: &str,
         query: &[(&str, Option<&str>)],
         body: Option<String>,
     ) -> Result<String, Box<dyn Error>> {
-        let mut url = self.url.join(&format!("/admin/cache/{action}"))?;
+        let mut url = self.url.join(&format!("/admin/{path}"))?;
         url.query_pairs_mut().extend_pairs(query.iter().filter_map(|(name, value)| Some((name, (*value)?))));
-        let request = match body {
-            Some(body) => self.client.post(url).body(body),
-            None => self.client.get(url),
-        };
+        let request = self.client.request(method, url).body(body.unwrap_or_default());
         let response = request.bearer_auth(self.key.expose()).send().await.map_err(|error| {
             format!("cannot reach {} ({}). Start the gateway, or pass --admin.", self.url, error.without_url())
         })?;
