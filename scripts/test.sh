@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 source scripts/lib.sh
 
 need_build_tools
-need_packages redis-server systemd
+need_packages chromium redis-server systemd
 need_venv target/venv/sdk tests/sdk/requirements.txt
 
 export TOKENWEIR_PYTHON=$PWD/target/venv/sdk/bin/python

@@ -22,7 +22,7 @@ pub fn readiness(stopping: bool) -> Reply {
     }
 }
 
-pub fn metrics(pipeline: &Pipeline) -> Reply {
+pub fn with_fresh_gauges<T>(pipeline: &Pipeline, read: impl FnOnce() -> T) -> T {
     // Two scrapes at once would see each other's half-filled gauges.
     static SCRAPING: Mutex<()> = Mutex::new(());
     let _only = SCRAPING.lock();
@@ -30,9 +30,12 @@ pub fn metrics(pipeline: &Pipeline) -> Reply {
     report_canaries(pipeline);
     pipeline.services.queue.report(pipeline.snapshot.providers().iter().flat_map(|provider| &provider.limiter));
     pipeline.services.cache.report();
-    let rendered =
-        pipeline.services.telemetry.metrics.render().and_then(|own| Ok(own + &crate::plugin::host().render_metrics()?));
-    let rendered = rendered
+    read()
+}
+
+pub fn metrics(pipeline: &Pipeline) -> Reply {
+    let rendered = with_fresh_gauges(pipeline, || pipeline.services.telemetry.metrics.render())
+        .and_then(|own| Ok(own + &crate::plugin::host().render_metrics()?))
         .map_err(|error| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "metrics_failed", error.to_string()))?;
     Ok(respond("text/plain; version=0.0.4; charset=utf-8", rendered))
 }

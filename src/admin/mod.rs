@@ -3,6 +3,7 @@
 mod cache;
 mod canary;
 mod control;
+mod dashboard;
 mod health;
 mod keys;
 mod plugins;
@@ -50,6 +51,8 @@ impl Admin {
                 usage::update_budget_metrics(&pipeline).await;
                 health::metrics(&pipeline)
             }
+            ("GET", path) if let Some(file) = dashboard::file(path) => Ok(file),
+            ("GET", "/admin/dashboard") => dashboard::data(&pipeline),
             ("POST", "/admin/reload") => control::reload(&self.reloads).await,
             ("GET", "/admin/switches") => control::switches(&pipeline),
             (method @ ("PUT" | "DELETE"), path) if let Some(name) = path.strip_prefix("/admin/switches/") => {
@@ -64,7 +67,7 @@ impl Admin {
                 Err(ApiError::new(
                     StatusCode::NOT_FOUND,
                     "unknown_path",
-                    "There is nothing here. Try /healthz, /readyz or /metrics.",
+                    "There is nothing here. Try /dashboard, /healthz, /readyz or /metrics.",
                 ))
             }),
         }

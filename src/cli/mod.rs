@@ -5,6 +5,7 @@ mod cache;
 mod check;
 mod control;
 mod demo;
+mod demo_traffic;
 mod explain;
 mod explain_choice;
 mod key;
@@ -36,6 +37,8 @@ enum Command {
     Demo(demo::Arguments),
     /// Check a configuration
     Check(check::Arguments),
+    /// Print the configuration's JSON Schema
+    Schema,
     /// Show the route, targets and limits that a request would get
     Explain(explain::Arguments),
     /// Make a running gateway read its configuration again
@@ -67,6 +70,7 @@ pub fn main() -> ExitCode {
         Command::Serve(arguments) => serve::run(arguments),
         Command::Demo(arguments) => demo::run(arguments),
         Command::Check(arguments) => check::run(&arguments),
+        Command::Schema => print(format_args!("{:#}", crate::config::json_schema())),
         Command::Reload(arguments) => control::reload(arguments),
         Command::Switch(arguments) => control::switch(arguments),
         Command::Manual(command) => manual::run(command),

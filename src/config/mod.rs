@@ -49,7 +49,7 @@ pub use service::Degrade;
 pub use tenant::{Expiry, KeyConfig, KeyHash, RateLimits, TenantConfig, TenantLimitsConfig};
 pub use units::{Address, FilePath, Header, Interval, List, Rate, Size, Switch};
 pub use vendor::{Api, AwsCredentials, ProviderKind};
-pub use yaml::{JsonText, Shape};
+pub use yaml::{JsonText, Shape, json_schema};
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields, default)]

@@ -8,7 +8,7 @@ use super::shared::Stake;
 use crate::call::Caller;
 use crate::limits::{Allowance, Hold};
 use crate::routing::{Ending, Watch};
-use crate::telemetry::{AttemptResult, Journal};
+use crate::telemetry::{AttemptResult, Journal, Mark};
 use crate::tenant::Issuer;
 use crate::upstream::Progress;
 use crate::wire::Usage;
@@ -29,6 +29,8 @@ pub struct Bill {
     pub progress: Progress,
     /// Set where the route learns from its attempts.
     pub watch: Option<Box<Watch>>,
+    /// Set where the attempt is kept for the dashboard.
+    pub mark: Option<Mark>,
     /// `Cancelled` until something else is known.
     pub result: AttemptResult,
     /// Whether the provider got as far as content.
@@ -89,6 +91,9 @@ impl Drop for Bill {
             stake.settle(usage.total(), cost);
         }
         let mut entry = self.journal.entry();
+        if let Some(mark) = self.mark {
+            entry.end_attempt(mark, self.result, self.journal.elapsed());
+        }
         entry.usage += usage;
         entry.usage_estimated |= estimated;
         if let Some(cost) = cost {

@@ -84,7 +84,7 @@ impl<'a> Flight<'a> {
 
     fn open_bill(&mut self) -> Bill {
         let issuer = route::issuer(&self.pipeline.snapshot, self.candidate);
-        self.call.journal.entry().attempts += 1;
+        let mark = self.call.journal.begin_attempt(&issuer.provider, self.model());
         self.note_provider(&issuer.provider);
         Bill {
             services: self.pipeline.services.clone(),
@@ -98,6 +98,7 @@ impl<'a> Flight<'a> {
             estimated_prompt: self.call.request.facts().prompt_tokens,
             progress: Progress::default(),
             watch: None,
+            mark,
             result: AttemptResult::Cancelled,
             produced: false,
         }

@@ -68,7 +68,12 @@ impl Rehearsal {
         Ok(Call {
             gateway: Arc::new(Offline),
             caller: Arc::new(caller.clone()),
-            journal: Journal::begin(Arc::new(Telemetry { metrics: Metrics::new()?, access_log: None, ledger: None })),
+            journal: Journal::begin(Arc::new(Telemetry {
+                metrics: Metrics::new()?,
+                access_log: None,
+                ledger: None,
+                recent: Default::default(),
+            })),
             headers: headers.clone(),
             query: None,
             request,

@@ -35,7 +35,7 @@ use crate::pipeline::{Membership, Pipeline, Services, Switches, start_probes};
 use crate::routing::Memory;
 use crate::snapshot::Snapshot;
 use crate::telemetry::ledger::Ledger;
-use crate::telemetry::{AccessLog, Metrics, Telemetry};
+use crate::telemetry::{AccessLog, Metrics, Recent, Telemetry};
 use crate::tenant::{KeyStore, Ownership, StoreError};
 
 #[derive(Debug, thiserror::Error)]
@@ -71,7 +71,9 @@ pub fn pipeline(snapshot: Snapshot, memory: Memory) -> Result<Pipeline, StartErr
     let access_log = AccessLog::open(&config.access_log).map_err(StartError::AccessLog)?;
     let metrics = Metrics::new()?;
     let ledger = Ledger::for_config(config, &metrics)?;
-    let telemetry = Arc::new(Telemetry { metrics, ledger: ledger.clone(), access_log });
+    let admin_key = config.admin.as_ref().and_then(|admin| admin.key.as_ref());
+    let recent = admin_key.map_or_else(Default::default, |_| Recent::default().into());
+    let telemetry = Arc::new(Telemetry { metrics, ledger: ledger.clone(), access_log, recent });
     let keys = Arc::new(KeyStore::of(config));
     if !config.tenants.is_empty() {
         keys.follow()?;

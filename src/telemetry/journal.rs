@@ -7,8 +7,8 @@ use http::HeaderValue;
 use parking_lot::{Mutex, MutexGuard};
 use serde::Serialize;
 
-use super::Telemetry;
 use super::ledger::{Prices, saved_cost};
+use super::{Mark, Telemetry, Trail};
 use crate::money::Usd;
 use crate::wire::Usage;
 
@@ -66,6 +66,8 @@ pub struct Entry {
     /// What plugins say that they did, each as `name: note`.
     pub notes: Vec<String>,
     pub attempts: u32,
+    /// Only while the admin API is on.
+    pub trail: Trail,
     /// Summed over all attempts.
     pub usage: Usage,
     pub usage_estimated: bool,
@@ -119,6 +121,13 @@ impl Journal {
         &self.telemetry
     }
 
+    /// Counts an attempt. If it is kept for the dashboard, its end is to be told under the mark.
+    pub fn begin_attempt(&self, provider: &Arc<str>, model: &Arc<str>) -> Option<Mark> {
+        let mut entry = self.entry();
+        entry.attempts += 1;
+        self.telemetry.recent.get().and_then(|_| entry.trail.begin(provider, model, self.elapsed()))
+    }
+
     pub fn entry(&self) -> MutexGuard<'_, Entry> {
         self.entry.lock()
     }
@@ -152,6 +161,9 @@ impl Drop for Journal {
         }
         if access_log.as_ref().is_some_and(|log| !log.write(&Line::new(&self.id, entry, duration))) {
             metrics.log_lines_dropped.inc();
+        }
+        if let Some(recent) = self.telemetry.recent.get() {
+            recent.record(&self.id, entry, self.started, duration);
         }
         if let Some(ledger) = &self.telemetry.ledger {
             ledger.record_request(entry);

@@ -71,7 +71,10 @@ async fn explain_shows_the_route_targets_and_limits_without_calling_anyone() {
 
 #[tokio::test]
 async fn the_demo_prints_a_call_that_keeps_working_past_its_flaky_provider() {
-    let demo = Setup::new("").start_as(&["demo", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0"]).await;
+    let demo = Setup::new("")
+        .env("TMPDIR", ".")
+        .start_as(&["demo", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0"])
+        .await;
     let printed = eventually("the commands to try", async || {
         Some(demo.stdout().replace("\": \"", "\":\"")).filter(|printed| printed.contains(r#""model":""#))
     })

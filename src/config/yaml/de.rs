@@ -39,7 +39,7 @@ impl Shape {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct JsonText(pub String);
 
-const JSON_TEXT: &str = "JsonText";
+pub(super) const JSON_TEXT: &str = "JsonText";
 
 impl<'de> Deserialize<'de> for JsonText {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -50,7 +50,7 @@ impl<'de> Deserialize<'de> for JsonText {
     }
 }
 
-const NODE: &str = "Node";
+pub(super) const NODE: &str = "Node";
 
 /// Keeps a value as it was written, to be read once its type is known.
 impl<'de> Deserialize<'de> for Node {
@@ -65,7 +65,7 @@ impl Node {
         self.enter(T::deserialize)
     }
 
-    fn enter<'a, T>(&'a self, read: impl FnOnce(&'a Self) -> T) -> T {
+    pub(super) fn enter<'a, T>(&'a self, read: impl FnOnce(&'a Self) -> T) -> T {
         let shape = match self.value {
             Value::Scalar { .. } => Shape::Scalar,
             Value::List(_) => Shape::List,

@@ -5,9 +5,11 @@
 
 mod de;
 mod env;
+mod schema;
 mod tree;
 
 pub(super) use de::current_place;
 pub use de::{JsonText, Shape};
 pub use env::Environment;
+pub use schema::json_schema;
 pub(super) use tree::{Node, Value};

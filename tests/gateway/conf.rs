@@ -1,0 +1,1 @@
+//! The files in `conf/` name only what the binary really has.

@@ -1,0 +1,1 @@
+//! The dashboard: its data, and the page in a real browser.
