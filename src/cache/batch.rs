@@ -58,8 +58,10 @@ impl Lookup<'_> {
             }
         } else if let Some(rest) = only_missing(&call, &found) {
             let answer = self.fetch(rest, &missing).await;
-            let (Body::Whole(body), Some(theirs)) = (&answer.body, &answer.origin) else { return answer };
-            let fetched = split(body, &missing).filter(|_| theirs.model == origin.model);
+            let (Body::Whole(body), true) = (&answer.body, answer.status.is_success()) else { return answer };
+            // A canary's answer has no origin.
+            let is_same_model = answer.origin.as_ref().is_some_and(|theirs| theirs.model == origin.model);
+            let fetched = split(body, &missing).filter(|_| is_same_model);
             if let Some(body) = fetched.and_then(|fetched| join(&found, fetched)) {
                 self.cache.metrics.save(&call.journal, &self.policy.route, origin, saved);
                 return Answer { body: Body::Whole(body), ..answer };

@@ -49,3 +49,17 @@ async fn vectors_of_two_models_are_never_mixed() {
     assert_eq!(expect("miss", embed(&gateway, json!(["a", "b"]))).await.json()["model"], "lesser");
     assert_eq!(last_request(&backup).json()["input"], json!(["a", "b"]));
 }
+
+#[tokio::test]
+async fn a_batch_is_whole_when_a_canary_answers() {
+    let (main, backup) = (sound_provider().await, sound_provider().await);
+    let canary = "canary: { target: { provider: backup }, share: 50% }";
+    let gateway = cached(&main, EXACT).backup(&backup).route(canary).start().await;
+    for serial in 0..60 {
+        let known = format!("known {serial}");
+        embed(&gateway, json!([known])).send().await;
+        let batch = expect("miss", embed(&gateway, json!([known, format!("new {serial}")]))).await.json();
+        assert_eq!(batch["data"].as_array().unwrap().len(), 2);
+    }
+    assert!(backup.requests().iter().any(|request| request.json()["input"][0].to_string().contains("new")));
+}
