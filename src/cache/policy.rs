@@ -156,6 +156,13 @@ fn write_fields(request: &Request, hole: Option<Json<'_>>, key: &mut KeyWriter) 
 fn digest(config: &Config, route: &RouteConfig) -> Key {
     let mut key = KeyWriter::default();
     key.text(KEY_VERSION).text(route.name());
+    // Routes of one name may add different context after a miss. Their other conditions are on what is in the key.
+    let headers = route.when.header.iter().map(|(name, glob)| format!("{}: {glob}", name.0));
+    let mut conditions: Vec<_> = headers.chain(route.when.tags.iter().map(|tag| tag.0.clone())).collect();
+    conditions.sort();
+    for condition in conditions {
+        key.end().text(&condition);
+    }
     for target in route.targets.iter().filter(|target| target.weight != Some(0)) {
         key.text(&target.provider).text(target.model.as_deref().unwrap_or(""));
         for (field, value) in &target.set {

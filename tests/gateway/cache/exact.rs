@@ -182,3 +182,14 @@ async fn settings_that_cannot_work_are_refused() {
         assert_contains(&checked.output, advice);
     }
 }
+
+#[tokio::test]
+async fn routes_of_one_name_keep_their_answers_apart() {
+    let main = sound_provider().await;
+    let french = "{ model: faq, when: { header: { x-site: fr } }, targets: { provider: main }, cache: {} }";
+    let english = french.replace(": fr ", ": en ");
+    let gateway = cached(&main, EXACT).first_route(french).first_route(&english).start().await;
+    for (site, status) in [("fr", "miss"), ("en", "miss"), ("fr", "hit")] {
+        expect(status, gateway.chat().model("faq").header("x-site", site)).await;
+    }
+}
