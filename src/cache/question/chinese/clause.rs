@@ -3,13 +3,14 @@
 use super::super::term::Kind;
 use super::Others;
 use super::lexicon::{
-    AGENTS, ATTRIBUTES, FALSE_PARTICLES, PROCEDURES, QUESTION_WORDS, REPORTING_VERBS, SOFTENED_VERBS,
+    AGENTS, ATTRIBUTES, FALSE_PARTICLES, PROCEDURES, QUESTION_WORDS, REPORTING_VERBS, SOFTENED_VERBS, SURPRISES,
 };
 
 /// Tried in order; each returns `None` when it does not apply.
-const RULES: [fn(&str) -> Option<String>; 12] = [
+const RULES: [fn(&str) -> Option<String>; 13] = [
     without_softener,
     without_particle,
+    by_what_means,
     yes_or_no,
     without_modal,
     without_filler,
@@ -69,6 +70,13 @@ fn without_particle(clause: &str) -> Option<String> {
     let body = clause.strip_suffix(['吗', '么', '嘛'])?;
     // "有什么好书吗" wants the books, not a yes.
     Some(if body.starts_with("有什么") { body.to_owned() } else { format!("{body}吗") })
+}
+
+/// 怎么样减肥 → 怎么减肥. Not where 怎么样 asks for an opinion, nor where 怎么 would ask why.
+fn by_what_means(clause: &str) -> Option<String> {
+    let (before, after) = clause.split_once("怎么样").filter(|(_, after)| !after.is_empty())?;
+    let would_ask_why = SURPRISES.prefix_of(after).is_some() || after.ends_with('了');
+    (!would_ask_why && !before.ends_with('不')).then(|| format!("{before}怎么{after}"))
 }
 
 /// Splits around an "A 不 A" or "有没有", keeping the first A.

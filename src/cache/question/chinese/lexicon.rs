@@ -5,9 +5,8 @@ use super::super::words::Words;
 /// Function words with the same sense, longest first. A word mapped to itself is protected from the shorter ones.
 #[rustfmt::skip]
 pub const SPELLINGS: &[(&str, &str)] = &[
-    ("怎么样了", "怎么样了"), ("怎样了", "怎么样了"), ("如何了", "怎么样了"),
-    ("不怎么样", "不怎么样"), ("无论如何", "无论如何"),
-    ("怎么样", "怎么"), ("怎样", "怎么"), ("如何", "怎么"), ("咋样", "怎么"), ("咋", "怎么"), ("肿么", "怎么"),
+    ("无论如何", "无论如何"),
+    ("怎样", "怎么样"), ("如何", "怎么样"), ("咋样", "怎么样"), ("咋", "怎么"), ("肿么", "怎么"),
     ("为啥", "为什么"), ("为何", "为什么"), ("啥", "什么"), ("甚么", "什么"),
     ("任何", "任何"), ("几何", "几何"), ("何时", "什么时候"),
     ("哪里", "哪"), ("哪儿", "哪"), ("哪一个", "哪个"), ("哪一种", "哪种"), ("哪一款", "哪款"), ("哪一年", "哪年"),
@@ -77,6 +76,9 @@ pub static PROCEDURES: Words = Words::new(
 
 /// Subjects that do the verb, whichever side of 怎么 they stand on.
 pub static AGENTS: Words = Words::new("我 你 他 她 它 们 人 师 生 员 者 家 孩子 猫 狗");
+
+/// Before these, 怎么 means "why", which 如何 and 怎样 never do.
+pub static SURPRISES: Words = Words::new("不 没 这么 那么 还不 还没 还是 还在 又 会 老是 总是 突然");
 
 /// A 为什么 after these belongs to an inner clause.
 pub static REPORTING_VERBS: Words = Words::new("知道 说 问 认为 觉得 想 明白 解释 告诉 因 成 称 作 以 是 个");
