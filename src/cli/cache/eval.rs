@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use indicatif::{ProgressBar, ProgressIterator};
 
-use super::{cells, read};
+use super::read;
+use super::table::Row;
 use crate::cache::{Matcher, Semantic, Verdicts};
 use crate::cli::{Outcome, print};
 use crate::config::{AccessLogTarget, CacheAccept, Config};
@@ -77,16 +78,16 @@ fn semantic_of(pipeline: &Pipeline, route: Option<&str>) -> Result<Semantic, &'s
 
 fn read_pairs(file: &Path) -> Result<Vec<LabelledPair>, Box<dyn Error>> {
     let mut pairs = Vec::new();
-    for (line, number) in read(file)?.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
-        let mut cells = cells(line).into_iter();
+    for (position, Row { line, cells }) in read(file)?.into_iter().enumerate() {
+        let mut cells = cells.into_iter();
         let (a, b, label) = (cells.next().unwrap_or_default(), cells.next().unwrap_or_default(), cells.next());
-        let same = match label.map(|label| label.trim().to_ascii_lowercase()).as_deref() {
-            Some("1" | "true" | "yes") => true,
-            Some("0" | "false" | "no") => false,
+        let same = match label.map(|label| label.to_ascii_lowercase()).as_deref() {
+            Some("1" | "1.0" | "true" | "yes") => true,
+            Some("0" | "0.0" | "false" | "no") => false,
             // A heading.
-            Some(_) if number == 1 => continue,
+            Some(_) if position == 0 => continue,
             _ => {
-                let place = format!("{}:{number}", file.display());
+                let place = format!("{}:{line}", file.display());
                 return Err(
                     format!("{place}: this is not a pair. Write two prompts and 1 or 0, with tabs between.").into()
                 );

@@ -1,6 +1,7 @@
 //! `tokenweir cache`. The cache is in a running gateway's memory, so all but `eval` go through its admin API.
 
 mod eval;
+mod table;
 
 use std::io::{BufWriter, Write};
 use std::os::unix::fs::OpenOptionsExt;
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 use http::Method;
 use serde::Deserialize;
 use serde_json::json;
+use table::Row;
 
 use super::admin_api::{self, AdminApi};
 use super::{Outcome, print};
@@ -133,24 +135,24 @@ struct LineError {
 }
 
 async fn import(api: &AdminApi, file: &Path, PairDefaults { model, tenant, tag }: &PairDefaults) -> Outcome {
-    let text = read(file)?;
+    let lines = json_lines(file)?;
     let query = [("model", model.as_deref()), ("tenant", tenant.as_deref()), ("tag", tag.as_deref())];
-    let (mut lines, mut sent, mut imported, mut expired, mut failed) = (text.lines().peekable(), 0, 0, 0, 0);
+    let (mut lines, mut imported, mut expired, mut failed) = (lines.into_iter().peekable(), 0, 0, 0);
     while lines.peek().is_some() {
-        let (mut batch, before) = (String::new(), sent);
-        while sent < before + BATCH_LINES
+        let (mut batch, mut numbers) = (String::new(), Vec::new());
+        while numbers.len() < BATCH_LINES
             && batch.len() < BATCH_BYTES
-            && let Some(line) = lines.next()
+            && let Some((number, line)) = lines.next()
         {
-            batch += &(as_json(line, sent == 0) + "\n");
-            sent += 1;
+            batch += &(line + "\n");
+            numbers.push(number);
         }
         let report: Imported =
             serde_json::from_str(&api.request(Method::POST, "cache/import", &query, Some(batch)).await?)?;
         (imported, expired, failed) =
             (imported + report.imported, expired + report.expired, failed + report.errors.len());
         for LineError { line, message } in report.errors {
-            eprintln!("{}:{}: {message}", file.display(), before + line);
+            eprintln!("{}:{}: {message}", file.display(), numbers.get(line.wrapping_sub(1)).unwrap_or(&line));
         }
     }
     print(format!("Entries imported: {imported}, expired: {expired}."))?;
@@ -160,26 +162,28 @@ async fn import(api: &AdminApi, file: &Path, PairDefaults { model, tenant, tag }
     }
 }
 
-fn as_json(line: &str, is_first: bool) -> String {
-    match &cells(line)[..] {
-        _ if line.trim_start().starts_with('{') => line.to_owned(),
-        [question, _] if is_first && question.eq_ignore_ascii_case("question") => String::new(),
-        [question, answer] => json!({"question": question, "answer": answer}).to_string(),
-        _ => line.to_owned(),
-    }
-}
-
-/// Spreadsheets put a cell that holds a quote in quotes, and double those inside it.
-fn cells(line: &str) -> Vec<String> {
-    let cell = |cell: &str| match cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-        Some(inner) if inner.contains(['"', ',']) && !inner.replace("\"\"", "").contains('"') => {
-            inner.replace("\"\"", "\"")
+/// What to send, with each line's number. A row of the wrong shape stops it all: its neighbours may be misread too.
+fn json_lines(file: &Path) -> Result<Vec<(usize, String)>, String> {
+    let mut rows = read(file)?.into_iter().peekable();
+    let heading = rows.peek().and_then(|Row { cells, .. }| {
+        let column = |names: [&str; 2]| cells.iter().position(|cell| names.contains(&&*cell.to_lowercase()));
+        Some((column(["question", "问题"])?, column(["answer", "答案"])?, cells.len()))
+    });
+    let (question, answer, width) = heading.unwrap_or((0, 1, 2));
+    let json_line = |Row { line, cells }| match (&cells[..], cells.get(question).zip(cells.get(answer))) {
+        ([json], _) if json.starts_with('{') => Ok((line, json.clone())),
+        (_, Some((question, answer))) if cells.len() <= width => {
+            Ok((line, json!({"question": question, "answer": answer}).to_string()))
         }
-        _ => cell.to_owned(),
+        _ => Err(format!(
+            "{}:{line}: this is not a question, a tab and an answer, so nothing was imported. Save the file with tabs \
+             between its columns, and if there are more than two, head those two `question` and `answer`.",
+            file.display()
+        )),
     };
-    line.split('\t').map(cell).collect()
+    rows.skip(usize::from(heading.is_some())).map(json_line).collect()
 }
 
-fn read(file: &Path) -> Result<String, String> {
-    read_text(file).map_err(|error| format!("cannot read {}: {error}", file.display()))
+fn read(file: &Path) -> Result<Vec<Row>, String> {
+    read_text(file).map(|text| table::rows(&text)).map_err(|error| format!("cannot read {}: {error}", file.display()))
 }

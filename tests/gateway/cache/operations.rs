@@ -141,3 +141,18 @@ async fn questions_and_answers_can_be_imported() {
     expect("hit", gateway.chat().with(json!({"messages": messages, "temperature": 0}))).await.assert_says("Hello");
     assert_eq!(main.received(), 0);
 }
+
+#[tokio::test]
+async fn a_spreadsheet_is_imported_whole_or_not_at_all() {
+    let main = sound_provider().await;
+    let gateway = cached(&main, EXACT).start().await;
+    let import = async |text: &str| {
+        let arguments = ["import", "faq.tsv", "--model", "chat", "--tenant", "shop"];
+        command(&gateway, Setup::new("").file("faq.tsv", text), &arguments).await.1
+    };
+    assert_contains(&import("Refund?\tPack it.\nPost it.\n").await, "faq.tsv:2: this is not a question");
+    expect("miss", gateway.chat().saying("Refund?")).await;
+    let sheet = "id\tAnswer\tQuestion\t\r\n1\t\"Pack it.\nPost it.\"\tReturn? \t\r\n\t\t\t\r\n";
+    assert_eq!(import(sheet).await, "Entries imported: 1, expired: 0.\n");
+    expect("hit", gateway.chat().saying("Return?")).await.assert_says("Pack it.\nPost it.");
+}
