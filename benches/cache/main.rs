@@ -1,5 +1,5 @@
-//! What the cache costs, measured on the real binary: `cargo bench --bench cache [-- TOKENWEIR]`. The gateway and its
-//! embedder share one core. docs/cache.md gives the method.
+//! What the cache costs, measured on the real binary: `cargo bench --bench cache [-- [--quick] TOKENWEIR]`. The
+//! gateway and its embedder share one core. docs/cache.md gives the method.
 
 #[path = "../side_by_side/client.rs"]
 mod client;
@@ -11,6 +11,7 @@ mod machine;
 #[path = "../side_by_side/process.rs"]
 mod process;
 
+use std::ops::Range;
 use std::time::Duration;
 
 use client::Connection;
@@ -24,7 +25,6 @@ use tokenweir::simulator::openai::Answer;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-const SAMPLES: u64 = 200;
 const PACE: Duration = Duration::from_millis(10);
 
 fn main() -> Result<()> {
@@ -39,7 +39,7 @@ fn main() -> Result<()> {
 
     let folder = tempfile::tempdir()?;
     std::fs::write(folder.path().join("tokenweir.yaml"), include_str!("tokenweir.yaml"))?;
-    let binary = std::env::args().skip(1).find(|argument| argument != "--bench");
+    let binary = std::env::args().skip(1).find(|argument| !argument.starts_with("--"));
     let binary = std::path::absolute(binary.as_deref().unwrap_or(env!("CARGO_BIN_EXE_tokenweir")))?;
     let models = format!("TOKENWEIR_MODELS={}", std::path::absolute(hub.cache_folder.unwrap_or_default())?.display());
     let command = ["env", &models, &binary.to_string_lossy(), "serve", "-c", "tokenweir.yaml"].map(String::from);
@@ -58,11 +58,17 @@ fn main() -> Result<()> {
     })
 }
 
+/// `--quick` does a hundredth of the work: enough to see that it runs, and too little to measure.
+fn scaled(count: u64) -> u64 {
+    if std::env::args().any(|argument| argument == "--quick") { count / 100 } else { count }
+}
+
 async fn cpu(gateway: &ProcessTree) -> Result<()> {
     println!("CPU, µs for each answer");
     for (name, bytes, stream, count) in
         [("1 KB", 1_000, false, 20_000), ("1 KB, streamed", 1_000, true, 10_000), ("100 KB", 100_000, false, 2_000)]
     {
+        let count = scaled(count);
         let text = format!("{name}. {}", "The carrier has not scanned the order since it left.\n".repeat(bytes / 53));
         ask(&mut Connection::open(PROXY).await?, chat("exact", &text, stream), "miss").await?;
         print!("  {name:<16}");
@@ -94,12 +100,12 @@ fn stored(serial: u64) -> String {
 }
 
 async fn growth(gateway: &ProcessTree) -> Result<()> {
-    let mut filled = 0;
-    for (round, entries) in [(0, 10_000), (1, 100_000)] {
+    let (mut filled, samples) = (0, scaled(200));
+    for (round, entries) in [(0, scaled(10_000)), (1, scaled(100_000))] {
         flood(filled..entries, |serial| chat("strict", &stored(serial), false), "miss").await?;
         filled = entries;
         println!("Median latency at one connection with {} entries, ms", metric("cache_entries").await?);
-        latency(round * SAMPLES).await?;
+        latency(round * samples..(round + 1) * samples).await?;
     }
     flood(filled..3 * filled, |serial| chat("strict", &stored(serial), false), "miss").await?;
     let (entries, charged) = (metric("cache_entries").await?, metric("cache_bytes").await? / 1e6);
@@ -109,7 +115,7 @@ async fn growth(gateway: &ProcessTree) -> Result<()> {
 }
 
 /// The kinds take turns, so that noise falls on all alike.
-async fn latency(first: u64) -> Result<()> {
+async fn latency(serials: Range<u64>) -> Result<()> {
     type Kind = (&'static str, &'static str, &'static str, fn(u64) -> String);
     let kinds: [Kind; 6] = [
         ("proxied", "proxied", "", stored),
@@ -122,7 +128,7 @@ async fn latency(first: u64) -> Result<()> {
         }),
     ];
     let (mut connection, mut times) = (Connection::open(PROXY).await?, vec![Vec::new(); kinds.len()]);
-    for serial in first..first + SAMPLES {
+    for serial in serials {
         for ((_, model, verdict, text), times) in kinds.iter().zip(&mut times) {
             times.push(ask(&mut connection, chat(model, &text(serial), false), verdict).await?);
         }
