@@ -81,7 +81,9 @@ fn simulated(runs: u64) {
         summarise(&format!("{balance}: part of possible hits"), caches.iter().map(|one| one.hit_rate()).collect());
         summarise(&format!("{balance}: highest load"), caches.iter().map(|one| one.highest_load()).collect());
     }
-    over_seeds("adaptive, cheaper as good: saving", &|seed| saving(cheap_share(USUAL, seed)));
+    let savings: Vec<_> = (0..200).map(|seed| saving(cheap_share(USUAL, seed))).collect();
+    let enough = savings.iter().filter(|saving| **saving >= 0.2).count();
+    summarise(&format!("adaptive, cheaper as good: saving (a fifth or more in {enough} of 200)"), savings);
     over_seeds("adaptive, cheaper liked 60%: its share", &|seed| cheap_share(Quality { liked: 0.6, ..USUAL }, seed));
     over_seeds("adaptive, cheaper with 25% errors: its share", &|seed| {
         cheap_share(Quality { errors: 0.25, ..USUAL }, seed)

@@ -10,8 +10,9 @@ use tokenweir::routing::{Ballots, Ending, Memory};
 
 use crate::world::{OUTPUT_TOKENS, compile, config, request};
 
-const CALLS: u32 = 20_000;
-const ROUNDS: usize = 15;
+/// A round is short enough that most run without being interrupted. Together they fill the feedback store.
+const CALLS: u32 = 256;
+const ROUNDS: usize = 1000;
 
 /// Each setting of a route with two targets of two instances. The first is the default.
 pub fn settings() -> impl Iterator<Item = (&'static str, String)> {
@@ -31,7 +32,7 @@ pub fn settings() -> impl Iterator<Item = (&'static str, String)> {
     .map(move |setting| (setting, config(providers, &format!("{targets}, {setting}"))))
 }
 
-/// Nanoseconds a call, in the best of several rounds.
+/// Nanoseconds a call, in the median round.
 pub fn nanoseconds(yaml: &str) -> f64 {
     let (snapshot, ballots) = (compile(yaml, &Memory::default()), Ballots::default());
     let (caller, headers) = (Caller::of_tenant(TenantId(0), Some("shop".into())), HeaderMap::new());
@@ -49,5 +50,7 @@ pub fn nanoseconds(yaml: &str) -> f64 {
         }
         started.elapsed().as_secs_f64() * 1e9 / f64::from(CALLS)
     };
-    (0..ROUNDS).map(round).fold(f64::INFINITY, f64::min)
+    let mut rounds: Vec<_> = (0..ROUNDS).map(round).collect();
+    rounds.sort_by(f64::total_cmp);
+    rounds[ROUNDS / 2]
 }

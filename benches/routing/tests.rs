@@ -67,8 +67,9 @@ fn a_popular_prompt_overflows_within_the_bound_and_its_conversations_stay_put() 
 
 #[test]
 fn adaptive_takes_the_cheaper_target_unless_it_is_worse() {
+    let savings: Vec<_> = (0..20).map(|seed| saving(cheap_share(USUAL, seed))).collect();
+    assert!(savings.iter().all(|saving| *saving >= 0.2), "{savings:?}");
     for seed in 0..2 {
-        assert!(saving(cheap_share(USUAL, seed)) >= 0.2);
         for worse in [Quality { liked: 0.6, ..USUAL }, Quality { errors: 0.25, ..USUAL }] {
             let share = cheap_share(worse, seed);
             assert!(share < 0.25, "{share}");

@@ -15,6 +15,8 @@ use crate::config::AdaptiveConfig;
 /// How far one observation strays from its mean: a score, and a time or a length as a part of the largest.
 const SCORE_SPREAD: f64 = 0.35;
 const RELATIVE_SPREAD: f64 = 0.3;
+/// A target starts as if it had this many ordinary observations, so that early bad luck does not starve it.
+const BENEFIT_OF_DOUBT: f64 = 20.0;
 
 pub struct Adaptive {
     config: AdaptiveConfig,
@@ -51,12 +53,13 @@ impl Adaptive {
         let target = contender.candidate.target;
         let arm = *self.arms[target.position].lock();
         let output = arm.output_tokens.get().map_or(USUAL_OUTPUT, |tokens| tokens as u64);
+        let calls = arm.errors.worth(now);
         Belief {
             position: target.position,
             cost: (ask.cost)(target, output.min(ask.output_cap(target).unwrap_or(u64::MAX))),
             seconds: arm.seconds[usize::from(ask.is_stream())].get(),
-            error_rate: arm.errors.get().unwrap_or(0.0),
-            calls: arm.errors.worth(now),
+            error_rate: arm.errors.get().unwrap_or(0.0) * calls / (calls + BENEFIT_OF_DOUBT),
+            calls,
             score: arm.score.get().unwrap_or(0.0),
             ratings: arm.score.worth(now),
         }
@@ -73,7 +76,8 @@ impl Adaptive {
         // Where nobody sends feedback, doubt about it is no reason to explore.
         let feedback = feedback.0 * ratings.min(1.0);
         let loss = |belief: &Belief| {
-            let score = (belief.score * belief.ratings + usual_score) / (belief.ratings + 1.0);
+            let score =
+                (belief.score * belief.ratings + usual_score * BENEFIT_OF_DOUBT) / (belief.ratings + BENEFIT_OF_DOUBT);
             let expected = cost.0 * belief.cost.map_or(1.0, |cost| cost / dearest)
                 + latency.0 * belief.seconds.map_or(0.0, |seconds| seconds / slowest)
                 + errors.0 * belief.error_rate
@@ -81,7 +85,8 @@ impl Adaptive {
             let error_variance = belief.error_rate * (1.0 - belief.error_rate) + 0.5 / (belief.calls + 1.0);
             let per_call =
                 errors.0.powi(2) * error_variance + (cost.0.powi(2) + latency.0.powi(2)) * RELATIVE_SPREAD.powi(2);
-            let variance = per_call / (belief.calls + 1.0) + (feedback * SCORE_SPREAD).powi(2) / (belief.ratings + 1.0);
+            let variance = per_call / (belief.calls + 1.0)
+                + (feedback * SCORE_SPREAD).powi(2) / (belief.ratings + BENEFIT_OF_DOUBT);
             (expected, expected + variance.sqrt() * normal())
         };
         beliefs.iter().map(loss).collect()
