@@ -7,6 +7,7 @@ use super::bill_fare::Fare;
 use super::shared::Stake;
 use crate::call::Caller;
 use crate::limits::{Allowance, Hold};
+use crate::routing::ProviderHealth;
 use crate::routing::{Ending, Watch};
 use crate::telemetry::{AttemptResult, Journal, Mark};
 use crate::tenant::Issuer;
@@ -25,6 +26,8 @@ pub struct Bill {
     /// What it has taken of the limits that a fleet shares.
     pub stake: Option<Box<Stake>>,
     pub estimated_prompt: u64,
+    /// The output to charge if no report comes because the provider works on after it has answered.
+    pub deferred_output: u64,
     pub fare: Fare,
     pub progress: Progress,
     /// Set where the route learns from its attempts.
@@ -35,6 +38,25 @@ pub struct Bill {
     pub result: AttemptResult,
     /// Whether the provider got as far as content.
     pub produced: bool,
+    /// A stream's verdict on its instance waits for its end.
+    pub streaming_from: Option<Stream>,
+}
+
+pub struct Stream {
+    pub health: Arc<ProviderHealth>,
+    pub instance: usize,
+    pub model: Arc<str>,
+}
+
+impl Stream {
+    /// A timeout is not held against it, since a client can ask for an answer that is too long.
+    fn judge(&self, result: AttemptResult) {
+        let health = &self.health.instances[self.instance];
+        match result {
+            AttemptResult::Failed => drop(health.failed(&self.model, None, std::time::Instant::now())),
+            _ => health.succeeded(&self.model),
+        }
+    }
 }
 
 impl Bill {
@@ -60,9 +82,10 @@ impl Bill {
                 (Usage { output, ..usage }, true)
             }
             Some(usage) => (usage, false),
-            None if self.produced || abandoned && self.progress.sent => {
-                (Usage { input: self.estimated_prompt, output, ..Usage::default() }, true)
-            }
+            None if self.produced || abandoned && self.progress.sent => (
+                Usage { input: self.estimated_prompt, output: output.max(self.deferred_output), ..Usage::default() },
+                true,
+            ),
             None => (Usage::default(), false),
         }
     }
@@ -74,6 +97,9 @@ impl Drop for Bill {
         self.allowance.spend(usage.total());
         if let Some(room) = &self.room {
             room.spend(usage.total());
+        }
+        if let Some(stream) = &self.streaming_from {
+            stream.judge(self.result);
         }
         if let Some(watch) = &self.watch {
             let ending = match self.result {

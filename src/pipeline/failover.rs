@@ -17,6 +17,7 @@ use crate::limits::{Allowance, Hold, Need, Refusal};
 use crate::routing::{Candidate, Next, Plan, Route};
 use crate::telemetry::Outcome;
 use crate::wire::ApiError;
+use crate::wire::fault::ErrorKind;
 
 struct Failover<'a> {
     pipeline: &'a Pipeline,
@@ -191,6 +192,12 @@ impl<'a> Failover<'a> {
     }
 
     fn note(&mut self, crash: Box<Crash<'a>>) {
+        // A backup that lacks the model says nothing about the client's spelling, nor about the next backup.
+        let lacks_model = crash.failure.provider_error().is_some_and(|error| error.kind == ErrorKind::UnknownModel);
+        let follows_fault = self.last_crash.as_ref().is_some_and(|earlier| earlier.verdict.unhealthy);
+        if lacks_model && follows_fault {
+            return;
+        }
         self.plan.failed(crash.candidate, crash.verdict.setback, Instant::now());
         self.last_crash = Some(crash);
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::time::{Instant, timeout_at};
 
-use super::bill::Bill;
+use super::bill::{Bill, Stream};
 use super::bill_fare::Fare;
 use super::live::Live;
 use super::shared::Stake;
@@ -16,7 +16,9 @@ use crate::limits::{Allowance, Hold, Signal};
 use crate::routing::{Candidate, Reason, Route, Setback};
 use crate::telemetry::AttemptResult;
 use crate::upstream::{Attempt, Failure, Progress, Provider, Reply, ReplyBody};
+use crate::wire::json::Json;
 use crate::wire::translate::Translated;
+use crate::wire::{Endpoint, Usage};
 
 pub struct Flight<'a> {
     pub pipeline: &'a Pipeline,
@@ -101,7 +103,18 @@ impl<'a> Flight<'a> {
             mark,
             result: AttemptResult::Cancelled,
             produced: false,
+            deferred_output: self.deferred_output(),
+            streaming_from: None,
         }
+    }
+
+    /// A background response reports no usage, so it is charged all that it may use.
+    fn deferred_output(&self) -> u64 {
+        let Call { request, caller, .. } = self.call;
+        if request.endpoint() != Endpoint::Responses || request.get("background").is_none_or(Json::is_blank) {
+            return 0;
+        }
+        route::need(&self.pipeline.snapshot, caller, request, &[self.candidate]).output.min(Usage::MAX_TOKENS)
     }
 
     fn note_provider(&self, name: &Arc<str>) {
@@ -130,14 +143,17 @@ impl<'a> Flight<'a> {
         let body = match body {
             ReplyBody::Whole(bytes) => {
                 bill.result = AttemptResult::Ok;
+                self.candidate.health().succeeded(self.model());
                 Body::Whole(bytes)
             }
             ReplyBody::Stream(held, events) => {
-                let dialect = self.call.request.endpoint().dialect();
+                let (Candidate { target, instance, .. }, dialect) =
+                    (self.candidate, self.call.request.endpoint().dialect());
+                bill.streaming_from =
+                    Some(Stream { health: target.health.clone(), instance, model: self.model().clone() });
                 Body::Stream(Box::new(Live::new(held, events, bill, dialect, self.route.timeouts, deadline)))
             }
         };
-        self.candidate.health().succeeded(self.model());
         let origin = (!self.candidate.is_canary())
             .then(|| Origin { provider: provider.name.clone(), model: self.model().clone() });
         Answer { status, origin, ..Answer::ok(headers, body) }

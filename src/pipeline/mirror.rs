@@ -19,7 +19,7 @@ impl Pipeline {
         let can_be_copied = request.facts().state_refs.is_empty() && request.endpoint() != Endpoint::CountTokens;
         if !can_be_copied
             || self.is_drained(&canary.target)
-            || !route::allows(&self.snapshot, &call.caller, &canary.target)
+            || !route::allows(&self.snapshot, &call.caller, (route, &request.facts().model), &canary.target)
             || !canary.takes(&Ask::new(request, &|_, _| None))
         {
             return;

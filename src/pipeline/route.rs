@@ -86,7 +86,9 @@ impl<'s> Routed<'s> {
             let is_home = |candidate: &Candidate<'_>| issuer(snapshot, *candidate) == *home;
             if !candidates.iter().any(is_home) {
                 candidates.extend(
-                    route.serving_canary().find(|canary| is_home(canary) && allows(snapshot, caller, canary.target)),
+                    route.serving_canary().find(|canary| {
+                        is_home(canary) && allows(snapshot, caller, (route, &facts.model), canary.target)
+                    }),
                 );
             }
             pinning::keep_home(snapshot, &mut candidates, home, request.endpoint());
@@ -106,8 +108,13 @@ pub(super) fn need(snapshot: &Snapshot, caller: &Caller, request: &Request, cand
     Need { prompt: facts.prompt_tokens, output: cap.saturating_mul(facts.generations) }
 }
 
-pub(super) fn allows(snapshot: &Snapshot, caller: &Caller, target: &Target) -> bool {
-    snapshot.tenant(caller).access.allows_provider(&snapshot.provider(target.provider).upstream.name)
+/// Whether the tenant's lists let a call for `model` reach this target. A `models` list that allows none of the names
+/// under which the route's own targets are asked has granted an alias, and with it all that stands behind the alias.
+pub(super) fn allows(snapshot: &Snapshot, caller: &Caller, (route, model): (&Route, &str), target: &Target) -> bool {
+    let access = &snapshot.tenant(caller).access;
+    let is_alias = || !route.targets.iter().any(|own| access.allows_model(own.model_for(model)));
+    access.allows_provider(&snapshot.provider(target.provider).upstream.name)
+        && (target.model.as_ref().is_none_or(|name| access.allows_model(name)) || is_alias())
 }
 
 /// The route's instances that the caller may reach. State that lives at `home` can be read nowhere else.
@@ -118,7 +125,8 @@ pub(super) fn candidates<'s>(
     ask: &Ask<'_>,
     home: Option<&Issuer>,
 ) -> Result<Candidates<'s>, ApiError> {
-    let mut candidates = route.candidates(ask, |target| allows(snapshot, caller, target), Instant::now());
+    let mut candidates =
+        route.candidates(ask, |target| allows(snapshot, caller, (route, ask.model()), target), Instant::now());
     if candidates.is_empty() {
         let message =
             format!("Your key may use none of the providers behind `{}`. Ask the gateway's operator.", route.name);

@@ -33,7 +33,9 @@ pub fn judge(failure: &Failure, mode: Mode, renamed: bool) -> Verdict {
             _ => provider_fault(passing, AttemptResult::Failed),
         };
     };
+    let forbidden = matches!(failure, Failure::Rejected(rejection) if rejection.status == StatusCode::FORBIDDEN);
     match error.kind {
+        _ if forbidden && mode == Mode::Forwarding => caller_fault(Setback::Final),
         // The credential is the client's own, and so are its quota and its bill.
         ErrorKind::Throttled | ErrorKind::NoCredit | ErrorKind::BadKey if mode == Mode::Forwarding => {
             caller_fault(Setback::Final)
@@ -77,10 +79,16 @@ pub fn error(failure: &Failure, verdict: Verdict, provider: &str) -> ApiError {
     if let Some(error) = failure.provider_error() {
         return ApiError::from_provider(error.implied_status(), error);
     }
+    let remedy = match failure {
+        Failure::Unreachable(cause) if cause.contains("certificate") => {
+            "The operator must set the provider's `ca`, or install the system's CA certificates."
+        }
+        _ => "Send the request again.",
+    };
     let (status, code) = match failure {
         Failure::Unsupported(unsupported) => return unsupported.clone().into(),
         Failure::Timeout(..) => (StatusCode::GATEWAY_TIMEOUT, "provider_timeout"),
         _ => (StatusCode::BAD_GATEWAY, "provider_failed"),
     };
-    ApiError::new(status, code, format!("The provider `{provider}` {failure}. Send the request again."))
+    ApiError::new(status, code, format!("The provider `{provider}` {failure}. {remedy}"))
 }

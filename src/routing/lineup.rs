@@ -40,7 +40,7 @@ impl<'a> Ask<'a> {
         Self { request: None, cost: &|_, _| None, opening: OnceCell::new() }
     }
 
-    fn model(&self) -> &'a str {
+    pub fn model(&self) -> &'a str {
         self.request.map_or("", |request| &request.facts().model)
     }
 

@@ -17,8 +17,8 @@ use pingora_core::protocols::http::ServerSession;
 use pingora_core::server::ShutdownWatch;
 
 use super::client::{Client, Gone};
-use super::stream::Relay;
-use super::{body, passthrough};
+use super::stream::{Relay, Streamed};
+use super::{body, detach, passthrough};
 use crate::call::{Answer, Body, Call, Caller, Gateway};
 use crate::config::Mode;
 use crate::limits::{Admitted, Hold};
@@ -53,6 +53,8 @@ impl From<Gone> for Stop {
         Self::Gone
     }
 }
+
+type Served = Result<Option<Box<Streamed>>, Stop>;
 
 pub struct App {
     current: Arc<ArcSwap<Pipeline>>,
@@ -92,7 +94,15 @@ impl HttpServerApp for App {
         let origin = pipeline.snapshot.browsers.allowed_origin(&session.req_header().headers);
         let endpoint = Endpoint::from_path(session.req_header().uri.path());
         let mut client = Client { session: &mut session, stopping, journal, origin, slot: None };
-        match serve(&mut client, &pipeline, endpoint).await {
+        // Boxed, so that neither an idle connection nor an open stream keeps room for it.
+        let served = Box::pin(serve(&mut client, &pipeline, endpoint)).await;
+        let served = match served {
+            Ok(Some(stream)) => {
+                Box::pin(Relay::deliver(&mut client, &pipeline.snapshot.config, stream)).await.map_err(Stop::from)
+            }
+            done => done.map(drop),
+        };
+        match served {
             Ok(()) => {}
             Err(Stop::Error(error)) => {
                 let by_headers = || Dialect::of_client(&client.session.req_header().headers);
@@ -108,7 +118,7 @@ impl HttpServerApp for App {
         drop(client);
 
         let settings = HttpPersistentSettings::for_session(&session);
-        Some(ReusedHttpStream::from_reusable_stream(session.finish().await.ok()??, settings))
+        Some(ReusedHttpStream::from_reusable_stream(Box::pin(session.finish()).await.ok()??, settings))
     }
 
     fn server_options(&self) -> Option<&HttpServerOptions> {
@@ -116,7 +126,8 @@ impl HttpServerApp for App {
     }
 }
 
-async fn serve(client: &mut Client<'_>, pipeline: &Arc<Pipeline>, endpoint: Option<Endpoint>) -> Result<(), Stop> {
+/// Answers, unless the answer is a stream, which is returned.
+async fn serve(client: &mut Client<'_>, pipeline: &Arc<Pipeline>, endpoint: Option<Endpoint>) -> Served {
     let (snapshot, request) = (&pipeline.snapshot, client.session.req_header());
     if endpoint.is_none() && is_private(&request.method, request.uri.path()) {
         return Err(ApiError::new(
@@ -131,7 +142,7 @@ async fn serve(client: &mut Client<'_>, pipeline: &Arc<Pipeline>, endpoint: Opti
         client.origin.as_ref().and_then(|_| BrowserPolicy::preflight(&request.method, &request.headers))
     {
         let answer = Answer { status: StatusCode::NO_CONTENT, ..Answer::ok(headers, Body::Whole(Bytes::new())) };
-        return Ok(Box::pin(client.reply(answer)).await?);
+        return Ok(Box::pin(client.reply(answer)).await.map(|()| None)?);
     }
 
     let mut caller = snapshot.keyring.identify(&request.headers, &pipeline.services.keys).await?;
@@ -147,7 +158,7 @@ async fn serve(client: &mut Client<'_>, pipeline: &Arc<Pipeline>, endpoint: Opti
 
     match endpoint {
         Some(endpoint) if is_post => serve_call(client, pipeline, caller, endpoint, patience).await,
-        _ => Box::pin(serve_other(client, pipeline, &caller, endpoint)).await,
+        _ => Box::pin(serve_other(client, pipeline, &caller, endpoint)).await.map(|()| None),
     }
 }
 
@@ -164,7 +175,7 @@ async fn serve_call(
     mut caller: Arc<Caller>,
     endpoint: Endpoint,
     patience: Duration,
-) -> Result<(), Stop> {
+) -> Served {
     let (stream, mut call) = {
         // Reading the body may replace the session.
         let head = client.session.req_header();
@@ -210,19 +221,24 @@ async fn serve_call(
         gone = client.gone() => return Err(gone.into()),
         answer = &mut call => answer,
         () = async { tokio::time::sleep(config.hold_header.0).await }, if stream => {
-            return Ok(Box::pin(Relay::new(client, endpoint.dialect(), config).deliver_late(call)).await?);
+            return Ok(Box::pin(Relay::new(client, endpoint.dialect(), config).deliver_late(call)).await.map(|()| None)?);
         }
     };
     // The call holds the body, which a long stream must not keep.
     drop(call);
     if let Body::Stream(source) = answer.body {
-        let relay = Relay::new(client, endpoint.dialect(), config);
-        return Ok(Box::pin(relay.deliver(answer.status, answer.headers, source)).await?);
+        Box::pin(detach::forget_request(client.session)).await?;
+        return Ok(Some(Box::new(Streamed {
+            dialect: endpoint.dialect(),
+            status: answer.status,
+            headers: answer.headers,
+            source,
+        })));
     }
     if answer.status.is_success() {
         client.journal.entry().first_token = Some(client.journal.elapsed());
     }
-    Ok(client.reply(answer).await?)
+    Ok(client.reply(answer).await.map(|()| None)?)
 }
 
 async fn serve_other(

@@ -20,6 +20,14 @@ use crate::wire::{ApiError, Class, Dialect};
 /// Events that are already at hand go out in one write, up to this much.
 const MAX_BATCH: usize = 32 << 10;
 
+/// An answer whose first content is at hand.
+pub struct Streamed {
+    pub dialect: Dialect,
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub source: Box<dyn Source>,
+}
+
 pub struct Relay<'c, 'a> {
     client: &'c mut Client<'a>,
     dialect: Dialect,
@@ -43,14 +51,11 @@ impl<'c, 'a> Relay<'c, 'a> {
         }
     }
 
-    pub async fn deliver(
-        mut self,
-        status: StatusCode,
-        headers: HeaderMap,
-        source: Box<dyn Source>,
-    ) -> Result<(), Gone> {
-        self.write_head(status, headers).await?;
-        self.pump(source, pin!(sleep(self.heartbeat))).await
+    pub async fn deliver(client: &'c mut Client<'a>, config: &Config, answer: Box<Streamed>) -> Result<(), Gone> {
+        let Streamed { dialect, status, headers, source } = *answer;
+        let mut relay = Self::new(client, dialect, config);
+        Box::pin(relay.write_head(status, headers)).await?;
+        relay.pump(source, pin!(sleep(relay.heartbeat))).await
     }
 
     /// For a call that has brought no content within `hold_header`: a load balancer would soon cut a silent

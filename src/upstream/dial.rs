@@ -25,6 +25,13 @@ use crate::config::{ConfigError, FilePath, HttpVersion, Located, ProviderConfig,
 /// One for the process: making it reads the system's roots. It also pools HTTP/2 connections.
 pub static CONNECTOR: LazyLock<Connector> = LazyLock::new(|| Connector::new(Some(ConnectorOptions::new(1024))));
 
+/// Pingora panics where this fails, so it is tried first.
+static SYSTEM_ROOTS: LazyLock<Result<(), String>> = LazyLock::new(|| {
+    let mut roots = rustls::RootCertStore::empty();
+    pingora_core::tls::load_platform_certs_incl_env_into_store(&mut roots)
+        .map_err(|error| error.root_cause().to_string())
+});
+
 /// Each stream's window bounds what a slow client can make us buffer.
 const H2_STREAM_WINDOW: u32 = 256 << 10;
 const H2_STREAMS: u32 = 100;
@@ -44,6 +51,11 @@ impl Dialer {
         static GROUPS: AtomicU64 = AtomicU64::new(1);
         let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
         let tls = url.scheme() == "https";
+        SYSTEM_ROOTS.as_ref().map_err(|problem| {
+            config.place.error(format!(
+                "cannot read the system's CA certificates: {problem}. Check SSL_CERT_FILE and SSL_CERT_DIR."
+            ))
+        })?;
         let mut options = PeerOptions::new();
         options.alpn = match config.http {
             HttpVersion::Http2 => ALPN::H2,

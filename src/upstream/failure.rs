@@ -69,5 +69,9 @@ impl Failure {
 /// Leaves out Pingora's context, which can hold addresses and the provider's bytes.
 pub(super) fn describe(error: &pingora_core::Error) -> String {
     let kind = error.root_etype().as_str();
+    // The cause of a failed handshake is nowhere but in its context.
+    if let Some((_, rest)) = error.to_string().split_once("invalid peer certificate: ") {
+        return format!("its certificate is not accepted: {}", rest.split(',').next().unwrap_or_default());
+    }
     error.root_cause().downcast_ref::<std::io::Error>().map_or_else(|| kind.into(), |cause| format!("{kind}: {cause}"))
 }

@@ -120,8 +120,8 @@ impl Provider {
 
     /// The response headers that may reach the client.
     pub fn headers_for_client(&self, received: &HeaderMap) -> HeaderMap {
-        // With room for those that the gateway adds.
-        let mut headers = HeaderMap::with_capacity(received.len() + 8);
+        // With room for those that the gateway adds, which mostly take the place of those that it drops.
+        let mut headers = HeaderMap::with_capacity(received.len() + 6);
         for (name, value) in received {
             if !is_per_hop(name, received) && is_fit_for_client(name, self.mode) && !self.has_secret(value.as_bytes()) {
                 headers.append(name, value.clone());

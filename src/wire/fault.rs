@@ -71,6 +71,8 @@ const CONTEXT_PHRASES: &[&str] = &[
     "exceed context limit",
     "exceeds the maximum number of tokens allowed",
 ];
+const FILTER_CODES: &[&str] = &["content_filter", "content_policy_violation", "datainspectionfailed"];
+const FILTER_PHRASES: &[&str] = &["moderation", "flagged", "content", "usage polic", "guardrail", "safety"];
 const CALLER_CODES: &[&str] = &[
     "invalid_request_error",
     "invalid_prompt",
@@ -164,7 +166,8 @@ fn classify(status: Option<u16>, message: &str, has_code: impl Fn(&[&str]) -> bo
         _ if has_code(NO_CREDIT_CODES) || opens(NO_CREDIT_OPENINGS) => ErrorKind::NoCredit,
         Some(429) => ErrorKind::Throttled,
         _ if has_code(THROTTLED_CODES) => ErrorKind::Throttled,
-        Some(403) if says(&["moderation", "flagged"]) => ErrorKind::Caller,
+        Some(403) if has_code(UNKNOWN_MODEL_CODES) => ErrorKind::UnknownModel,
+        Some(403) if says(FILTER_PHRASES) || has_code(FILTER_CODES) => ErrorKind::Caller,
         Some(401 | 403) => ErrorKind::BadKey,
         _ if has_code(BAD_KEY_CODES) || opens(BAD_KEY_OPENINGS) => ErrorKind::BadKey,
         _ if has_code(CONTEXT_CODES) || says(CONTEXT_PHRASES) => ErrorKind::ContextTooLong,
@@ -219,6 +222,9 @@ mod tests {
                 ErrorKind::BadKey,
             ),
             (529, r#"{"type":"error","error":{"type":"overloaded_error","message":"Overloaded"}}"#, ErrorKind::Server),
+            (403, r#"{"error":{"message":"Against our content policy."}}"#, ErrorKind::Caller),
+            (403, r#"{"error":{"code":"model_not_found","message":"No access."}}"#, ErrorKind::UnknownModel),
+            (403, r#"{"message":"Forbidden"}"#, ErrorKind::BadKey),
             (498, "", ErrorKind::Server),
             (502, "<html>", ErrorKind::Server),
         ] {

@@ -288,3 +288,19 @@ async fn no_call_in_ten_thousand_fails_with_ejection_on() {
     let rescued = ten_thousand_calls_past_a_flaky_primary("ejection: { after: 5, for: 100ms }").await;
     assert!(rescued > 2000, "the backup took {rescued} calls");
 }
+
+#[tokio::test]
+async fn a_backup_that_lacks_the_model_does_not_end_failover() {
+    let main = provider(|request| Fault::ServerError.reply(request)).await;
+    let lacking = provider(|_| openai::error(404, "model_not_found", "The model does not exist.")).await;
+    let sound = sound_provider().await;
+    let setup = Setup::new(
+        "providers: { a: { url: '${A}', key: k }, b: { url: '${B}' }, c: { url: '${C}' } }
+routes:
+  - { model: chat, targets: { provider: a }, fallback: [{ provider: b }, { provider: c }] }
+  - { model: other, targets: { provider: a }, fallback: { provider: b }, retries: 0 }",
+    );
+    let gateway = setup.url("A", &main).url("B", &lacking).url("C", &sound).start().await;
+    assert_eq!(gateway.chat().send().await.assert_answered().provider(), "c");
+    gateway.chat().model("other").send().await.assert_error(500);
+}

@@ -80,3 +80,14 @@ async fn instances_share_the_load_and_cover_for_each_other() {
     let _port = ClosedPort::left_by(&mut first).await;
     answer_calls(&gateway, 20).await;
 }
+
+#[tokio::test]
+async fn an_instance_that_keeps_breaking_its_streams_is_taken_out() {
+    let main = provider(|request| Answer::to(request).begin().send(Answer::to(request).delta("one")).close()).await;
+    let backup = sound_provider().await;
+    let gateway = Setup::with_backup(&main, &backup).provider("ejection: { after: 2, for: 1h }").start().await;
+    for _ in 0..2 {
+        gateway.chat().streamed().send().await.assert_ends_in_error();
+    }
+    assert_eq!(gateway.chat().streamed().send().await.assert_answered().provider(), "backup");
+}

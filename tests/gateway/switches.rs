@@ -75,7 +75,8 @@ async fn a_full_queue_sheds_low_priorities_while_open_calls_live_on() {
 
 #[tokio::test]
 async fn memory_pressure_turns_switches_on() {
-    let gateway = Setup::standard(&sound_provider().await).top(ADMIN).top("degrade: { memory: 1MiB }").start().await;
+    let main = sound_provider().await;
+    let gateway = Setup::standard(&main).top(ADMIN).top("degrade: { memory: 1MiB }").start().await;
     gateway.until_metric("tokenweir_switch_on", &[], 2.0).await;
     assert_contains(&switch(&gateway, "cache", "off").await, "on   cache  (because of pressure)");
     gateway.chat().send().await.assert_answered();

@@ -89,3 +89,18 @@ async fn the_model_list_is_the_tenants_own() {
         assert_eq!(models, expected);
     }
 }
+
+#[tokio::test]
+async fn the_models_list_binds_a_fallback_unless_it_grants_an_alias() {
+    let (main, backup) = (provider(|request| Fault::ServerError.reply(request)).await, sound_provider().await);
+    let alias =
+        "{ model: alias, targets: { provider: main, model: cheap }, fallback: { provider: backup, model: dear } }";
+    let setup =
+        Setup::standard(&main).backup(&backup).route("fallback: { provider: backup, model: dear }").first_route(alias);
+    let setup = setup.tenant("models: [cheap]").other_tenant("lab: { keys: lab-key, models: [alias] }");
+    let gateway = setup.other_tenant("rich: { keys: rich-key, models: [cheap, dear] }").start().await;
+    gateway.chat().model("cheap").send().await.assert_error(500);
+    assert_eq!(backup.received(), 0);
+    gateway.chat().key("rich-key").model("cheap").send().await.assert_answered();
+    gateway.chat().key("lab-key").model("alias").send().await.assert_answered();
+}

@@ -151,3 +151,13 @@ async fn a_client_that_expects_100_continue_gets_it() {
     client.send(body).await;
     assert_eq!(client.status().await, 200);
 }
+
+#[tokio::test]
+async fn trouble_with_certificates_is_named() {
+    let main = Pki::new().provider().await;
+    let gateway = Setup::standard(&main).start().await;
+    assert_contains(&gateway.chat().send().await.assert_error(502), "`ca`");
+    let checked =
+        Setup::standard(&main).env("SSL_CERT_FILE", "missing").env("SSL_CERT_DIR", "missing").run("check", &[]).await;
+    assert!(!checked.succeeded && checked.output.contains("SSL_CERT_FILE"), "{checked:?}");
+}

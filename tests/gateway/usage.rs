@@ -148,3 +148,11 @@ async fn the_estimate_weighs_english_chinese_and_media_sensibly() {
         assert!(plausible.contains(&line["input_tokens"].as_u64().unwrap()), "{kind}: {line}");
     }
 }
+
+#[tokio::test]
+async fn a_background_response_is_charged_its_cap() {
+    let main = provider(|_| Reply::json(200, r#"{"id":"resp_1","status":"queued","output":[],"usage":null}"#)).await;
+    let gateway = Setup::standard(&main).start().await;
+    let queued = gateway.call(Responses).with(json!({"background": true, "max_output_tokens": 1500})).send().await;
+    assert_fields(&gateway.log_of(&queued).await, json!({"output_tokens": 1500, "usage_estimated": true}));
+}
