@@ -8,7 +8,7 @@ use pingora_core::protocols::http::ServerSession;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Reply, respond};
+use super::{Reply, read_body, respond};
 use crate::cache::{Entry, Key, Pair, Purge, STATUS_HEADER, Store};
 use crate::call::{Body, Call, Gateway};
 use crate::pipeline::Pipeline;
@@ -24,14 +24,18 @@ pub async fn serve(pipeline: Arc<Pipeline>, session: &mut ServerSession) -> Repl
     let (method, uri) = (session.req_header().method.clone(), session.req_header().uri.clone());
     let query: HashMap<_, _> = url::form_urlencoded::parse(uri.query().unwrap_or("").as_bytes()).into_owned().collect();
     match (method.as_str(), uri.path()) {
-        ("POST", "/admin/cache/purge") => purge(&pipeline.services.cache.store, &read_body(session).await?).await,
+        ("POST", "/admin/cache/purge") => {
+            purge(&pipeline.services.cache.store, &read_body(session, MAX_BODY).await?).await
+        }
         ("GET", "/admin/cache/export") => {
             let after = query.get("after").cloned().map(Key::try_from).transpose().map_err(invalid)?;
             let page = tokio::task::spawn_blocking(move || export(&pipeline.services.cache.store, after));
             Ok(respond("application/x-ndjson", page.await.map_err(invalid)?))
         }
         ("POST", "/admin/cache/import") => {
-            Import { pipeline, defaults: query, parents: HashMap::new() }.run(&read_body(session).await?).await
+            Import { pipeline, defaults: query, parents: HashMap::new() }
+                .run(&read_body(session, MAX_BODY).await?)
+                .await
         }
         _ => {
             let message = "Use POST /admin/cache/purge, GET /admin/cache/export or POST /admin/cache/import.";
@@ -96,7 +100,7 @@ impl Import {
     async fn run(mut self, body: &[u8]) -> Reply {
         const MAX_LISTED: usize = 100;
         let (mut imported, mut expired, mut failed, mut errors) = (0, 0, 0, Vec::new());
-        let lines = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).split(|byte| *byte == b'\n');
+        let lines = body.split(|byte| *byte == b'\n');
         for (line, number) in lines.map(<[u8]>::trim_ascii).zip(1..).filter(|(line, _)| !line.is_empty()) {
             let is_pair = Json::trusted(line).get("version").is_none();
             match if is_pair { self.pair(line).await } else { self.entry(line).await } {
@@ -150,18 +154,6 @@ impl Import {
             Slot::Vacant(slot) => slot.insert(self.pipeline.operator_call(tenant)?),
         })
     }
-}
-
-async fn read_body(session: &mut ServerSession) -> Result<Vec<u8>, ApiError> {
-    let mut body = Vec::new();
-    while let Some(chunk) = session.read_request_body().await.map_err(invalid)? {
-        body.extend_from_slice(&chunk);
-        if body.len() > MAX_BODY {
-            let message = "The body is over 64 MiB. Send it in parts, as `tokenweir cache import` does.";
-            return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", message));
-        }
-    }
-    Ok(body)
 }
 
 fn invalid(problem: impl ToString) -> ApiError {

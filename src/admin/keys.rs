@@ -7,7 +7,7 @@ use percent_encoding::percent_decode_str;
 use pingora_core::protocols::http::ServerSession;
 use serde_json::json;
 
-use super::{Reply, respond};
+use super::{Reply, read_body, respond};
 use crate::pipeline::Pipeline;
 use crate::tenant::{KeyManager, KeyOrder, Origin};
 use crate::wire::ApiError;
@@ -56,16 +56,8 @@ pub async fn serve(pipeline: Arc<Pipeline>, session: &mut ServerSession) -> Repl
 }
 
 async fn read_order(session: &mut ServerSession) -> Result<KeyOrder, ApiError> {
-    let refuse = |problem: &dyn std::fmt::Display| {
+    serde_json::from_slice(&read_body(session, MAX_BODY).await?).map_err(|problem| {
         let example = r#"{"tenant": "shop", "name": "ana", "expires": "30d"}"#;
         ApiError::bad_request("invalid_body", format!("The body cannot be read: {problem}. Send one such as {example}"))
-    };
-    let mut body = Vec::new();
-    while let Some(chunk) = session.read_request_body().await.map_err(|_| refuse(&"it was cut short"))? {
-        body.extend_from_slice(&chunk);
-        if body.len() > MAX_BODY {
-            return Err(refuse(&"it is too large"));
-        }
-    }
-    serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body)).map_err(|error| refuse(&error))
+    })
 }

@@ -25,6 +25,8 @@ use crate::config::KeyHash;
 use crate::pipeline::Pipeline;
 use crate::wire::{ApiError, Dialect};
 
+const BOM: &[u8] = "\u{feff}".as_bytes();
+
 type Reply = Result<Response<Vec<u8>>, ApiError>;
 
 pub struct Admin {
@@ -96,6 +98,23 @@ fn authorize(pipeline: &Pipeline, session: &ServerSession) -> Result<(), ApiErro
         true => Ok(()),
         false => refuse("The admin key is missing or wrong. Send it as `Authorization: Bearer KEY`."),
     }
+}
+
+async fn read_body(session: &mut ServerSession, max_bytes: usize) -> Result<Vec<u8>, ApiError> {
+    let broken = |_| ApiError::bad_request("invalid_body", "The body did not arrive whole. Send it again.");
+    let mut body = Vec::new();
+    while let Some(chunk) = session.read_request_body().await.map_err(broken)? {
+        body.extend_from_slice(&chunk);
+        if body.len() > max_bytes {
+            let message = format!("The body is over {max_bytes} bytes. Send a smaller one, or send it in parts.");
+            return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", message));
+        }
+    }
+    // Some editors start a file with a byte-order mark.
+    if body.starts_with(BOM) {
+        body.drain(..BOM.len());
+    }
+    Ok(body)
 }
 
 fn text(body: impl Into<Vec<u8>>) -> Response<Vec<u8>> {

@@ -5,7 +5,7 @@ use percent_encoding::percent_decode_str;
 use pingora_core::protocols::http::ServerSession;
 use serde_json::{Value, json};
 
-use super::{Reply, respond};
+use super::{Reply, read_body, respond};
 use crate::config::suggest;
 use crate::plugin::{AdminRequest, Chains, host};
 use crate::wire::ApiError;
@@ -22,7 +22,7 @@ pub async fn serve(chains: &Chains, session: &mut ServerSession) -> Option<Reply
         (&Method::PUT | &Method::DELETE, Some(name)) => {
             skip(chains, &percent_decode_str(name).decode_utf8_lossy(), method == Method::PUT)
         }
-        _ => match read_body(session).await {
+        _ => match read_body(session, MAX_BODY).await {
             Ok(body) => {
                 let (path, query) = (uri.path().to_owned(), uri.query().map(str::to_owned));
                 offer(chains, &AdminRequest { method, path, query, body: body.into() }).await?
@@ -59,17 +59,4 @@ async fn offer(chains: &Chains, request: &AdminRequest) -> Option<Result<Value, 
         }
     }
     None
-}
-
-async fn read_body(session: &mut ServerSession) -> Result<Vec<u8>, ApiError> {
-    let broken = |_| ApiError::bad_request("invalid_body", "The body did not arrive whole. Send it again.");
-    let mut body = Vec::new();
-    while let Some(chunk) = session.read_request_body().await.map_err(broken)? {
-        body.extend_from_slice(&chunk);
-        if body.len() > MAX_BODY {
-            let message = "The body is larger than 1 MiB. Send a smaller one.";
-            return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", message));
-        }
-    }
-    Ok(body)
 }
