@@ -46,8 +46,9 @@ pub fn run(arguments: Arguments) -> Outcome {
         crate::server::runtime(&snapshot.config)?.block_on(Rehearsal::of(&snapshot, &caller, &headers, request));
     let Rehearsal { lines, request } = rehearsal.map_err(|error| error.to_string())?;
     lines.iter().try_for_each(print)?;
-    let Some(request) = request else { return Ok(()) };
+    let Some(mut request) = request else { return Ok(()) };
     let Routed { route, candidates, need } = Routed::preview(&snapshot, &caller, &headers, &request)
+        .and_then(|routed| routed.within_caps(&snapshot, &caller, &mut request))
         .map_err(|error| format!("the request would get {}: {error}", error.status()))?;
     let model = &request.facts().model;
 
@@ -64,7 +65,9 @@ pub fn run(arguments: Arguments) -> Outcome {
         "timeouts: connect {connect}, first_token {first_token}, answer {answer}, idle {idle}, total {total}"
     ));
     lines.extend(route.hedge_after.map(|after| format!("hedge after: {after:?}")));
-    if let Some((name, tenant)) = caller.tenant_name.and_then(|name| snapshot.config.tenants.get_key_value(&*name)) {
+    if let Some((name, tenant)) =
+        caller.tenant_name.as_deref().and_then(|name| snapshot.config.tenants.get_key_value(name))
+    {
         let limits = &tenant.limits;
         let enforced = if limits.enforce { "" } else { ", not enforced" };
         lines.push(format!(
@@ -74,13 +77,19 @@ pub fn run(arguments: Arguments) -> Outcome {
         ));
         let on_model = limits.models.iter().filter(|(glob, _)| WildMatch::new(glob).matches(model));
         lines.extend(on_model.map(|(glob, limits)| format!("  limits on {glob}: {}", describe_limits(*limits))));
+        lines.extend(super::explain_spending::rules(tenant));
     }
+    let margin = match request.facts().prompt_margin {
+        0 => String::new(),
+        tokens => format!(" {tokens} of margin,"),
+    };
     lines.push(format!(
-        "reserves: {} tokens ({} of prompt, estimated, and {} of output)",
-        need.total(),
+        "reserves: {} tokens ({} of prompt, estimated,{margin} and {} of output)",
+        need.with_margin(request.facts()).total(),
         need.prompt,
         need.output
     ));
+    lines.extend(super::explain_spending::reservations(&snapshot, &caller, &candidates, &request));
     print(lines.join("\n"))
 }
 

@@ -8,6 +8,7 @@ mod demo;
 mod demo_traffic;
 mod explain;
 mod explain_choice;
+mod explain_spending;
 mod key;
 mod manual;
 mod models;

@@ -99,6 +99,12 @@ impl BudgetShare {
     }
 }
 
+impl Display for BudgetShare {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}%", self.0)
+    }
+}
+
 impl TryFrom<String> for BudgetShare {
     type Error = String;
 

@@ -2,13 +2,14 @@
 
 use wildmatch::WildMatch;
 
-use super::{PriceBook, TenantBudgets};
+use super::{Need, Price, PriceBook, TenantBudgets};
 use crate::config::{
     BudgetConfig, BudgetShare, Config, ConfigError, Located, RequestCap, RouteConfig, TargetConfig, TenantConfig,
     suggest,
 };
+use crate::money::Usd;
 use crate::telemetry::Journal;
-use crate::wire::ApiError;
+use crate::wire::{ApiError, Request};
 
 pub struct SpendingRules {
     pub budgets: TenantBudgets,
@@ -17,7 +18,7 @@ pub struct SpendingRules {
     pub max_prompt: Option<Cap>,
     pub enforce: bool,
     /// The output that money is reserved for when a call sends no cap.
-    pub uncapped_output: u64,
+    uncapped_output: u64,
 }
 
 pub struct Cap {
@@ -62,6 +63,17 @@ impl SpendingRules {
         }
         let applies = !rules.budgets.is_empty() || rules.max_output.is_some() || rules.max_prompt.is_some();
         Ok(applies.then(|| Box::new(rules)))
+    }
+
+    /// What must be left for an attempt with this output cap to begin, and what it reserves if that much is there.
+    pub fn cost_range(&self, price: &Price, request: &Request, cap: Option<u64>) -> (Usd, Usd) {
+        let facts = request.facts();
+        let cap = if request.endpoint().generates() { cap } else { Some(0) };
+        let cost =
+            |prompt, each: u64| price.worst_case(Need { prompt, output: each.saturating_mul(facts.generations) });
+        let least = cost(facts.prompt_tokens, cap.unwrap_or(1));
+        let worst = cost(facts.prompt_tokens + facts.prompt_margin, cap.unwrap_or(self.uncapped_output));
+        (least, worst.max(least))
     }
 
     /// The error, unless limits are not enforced: then `reason` is only logged.

@@ -16,6 +16,7 @@ use super::line::{Line, Shortfall};
 use super::refusal::{Cause, Refusal};
 use super::succession::{Bequest, Level, Operation};
 use crate::config::{Rate, RateLimits};
+use crate::wire::request::Facts;
 
 /// The tokens that a call may use.
 #[derive(Clone, Copy, Debug)]
@@ -27,6 +28,12 @@ pub struct Need {
 impl Need {
     pub fn total(self) -> u64 {
         self.prompt.saturating_add(self.output)
+    }
+
+    /// With room for a prompt that is above its estimate. That goes with the output, since `prompt` alone decides
+    /// whether a call can ever fit.
+    pub fn with_margin(self, facts: &Facts) -> Self {
+        Self { output: self.output.saturating_add(facts.prompt_margin), ..self }
     }
 }
 

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::Pipeline;
 use crate::call::Call;
-use crate::limits::{Budgets, Need, Price, Purse, SpendingRules};
+use crate::limits::{Budgets, Price, Purse, SpendingRules};
 use crate::money::Usd;
 use crate::routing::{Route, Target};
 use crate::telemetry::ledger::{Ledger, Series, Totals};
@@ -94,13 +94,12 @@ impl Fare {
     ) -> Result<Purse, ApiError> {
         let facts = call.request.facts();
         let price = self.price.as_ref().ok_or_else(|| no_price(target.model_for(&facts.model)))?;
-        let cap = if call.request.endpoint().generates() { target.output_cap(facts.output_cap) } else { Some(0) };
-        let cost = |output: u64| {
-            price.worst_case(Need { prompt: facts.prompt_tokens, output: output.saturating_mul(facts.generations) })
-        };
-        let worst = cost(cap.unwrap_or(rules.uncapped_output));
+        let (least, worst) = rules.cost_range(price, &call.request, target.output_cap(facts.output_cap));
         let at = self.row.as_ref().map_or_else(Timestamp::now, |(at, _)| *at);
-        let claims = budgets.claims(at, cap.map_or_else(|| cost(1), |_| worst), worst);
+        let claims = budgets.claims(at, least, worst);
+        if let Some(denial) = pipeline.spent_by_fleet(&claims).filter(|_| rules.enforce) {
+            return Err(budgets.refusal(&claims, denial));
+        }
         budgets.reserve(pipeline.ledger()?, &claims, patience).await.map_err(|denial| budgets.refusal(&claims, denial))
     }
 

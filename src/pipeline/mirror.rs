@@ -60,7 +60,8 @@ impl Pipeline {
     async fn fly_copy(&self, call: &Call, route: &Route) -> Option<(u16, Outcome)> {
         let candidate =
             route.canary_instance(&Ask::new(&call.request, &|_, _| None), Instant::now())?.on_trial(Reason::Mirror);
-        let need = route::need(&self.snapshot, &call.caller, &call.request, &[candidate]);
+        let need =
+            route::need(&self.snapshot, &call.caller, &call.request, &[candidate]).with_margin(call.request.facts());
         let room = self.room_now(call, need, candidate).ok()?;
         let stake = self.admit_mirror(call, need, candidate.target.provider).await.ok()?;
         let fare = Fare::of_mirror(self, call, candidate.target);

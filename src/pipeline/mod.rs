@@ -125,6 +125,7 @@ impl Pipeline {
     async fn ask_provider(&self, call: Call, route: &Route) -> Result<Answer, ApiError> {
         let home = self.locate_state(&call.caller, &call.request.facts().state_refs, route).await?;
         let mut routed = Routed::new(&self.snapshot, route, &call.caller, &call.request, home.as_ref())?;
+        routed.need = routed.need.with_margin(call.request.facts());
         self.obey_switches(route, &mut routed.candidates)?;
         self.prefer_signer(&call, &mut routed.candidates);
         if let Some(canary) = route.canary.as_ref().filter(|canary| canary.is_mirror()) {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::StatusCode;
+use http::header::RETRY_AFTER;
 
 use super::flight::Flight;
 use super::{Pipeline, shared_budgets};
@@ -30,7 +31,7 @@ pub struct Tab<'a> {
     end_users: LimitSet,
     /// The tenant's limits. The attempts of a failover share them, as they do on the host.
     tenants: Option<Arc<Lease>>,
-    /// Why the last attempt was not admitted.
+    /// Why no attempt has been admitted.
     pub refusal: Option<ApiError>,
     /// Whether that goes for every other target too.
     closed: bool,
@@ -68,7 +69,11 @@ impl<'a> Tab<'a> {
         patience: &mut Duration,
     ) -> Option<Flight<'a>> {
         if !self.closed {
-            self.refusal = self.stake(&mut flight, is_last, patience).await.err();
+            // The client is told to give up only if no target is worth another try.
+            let passes = |error: &ApiError| error.headers().contains_key(RETRY_AFTER);
+            let earlier = self.refusal.take().filter(passes);
+            let refusal = self.stake(&mut flight, is_last, patience).await.err();
+            self.refusal = refusal.map(|error| earlier.filter(|_| !passes(&error)).unwrap_or(error));
         }
         self.refusal.is_none().then_some(flight)
     }
@@ -77,7 +82,7 @@ impl<'a> Tab<'a> {
         let is_hedge = self.tenants.as_ref().is_some_and(|lease| Arc::strong_count(lease) > 1);
         let providers = self.catalog.providers[flight.candidate.target.provider.0].at(self.call.priority);
         let on_provider: Draws =
-            draws_on(providers, Some(self.need)).map(|draw| Draw { patient: is_last, ..draw }).collect();
+            draws_on_provider(providers, self.need).map(|draw| Draw { patient: is_last, ..draw }).collect();
         let mut on_tenant = self.tenants_draws(is_hedge);
         on_tenant.extend(shared_budgets::draws(self.fleet, flight).await);
 
@@ -167,7 +172,7 @@ impl Pipeline {
         provider: ProviderId,
     ) -> Result<Option<Box<Stake>>, Denial> {
         let Some((fleet, catalog)) = self.fleet() else { return Ok(None) };
-        let draws = draws_on(catalog.providers[provider.0].at(call.priority), Some(need)).collect();
+        let draws = draws_on_provider(catalog.providers[provider.0].at(call.priority), need).collect();
         let own = fleet.take(draws, &mut Duration::default(), handicap(Priority::LAST)).await?;
         Ok(Some(Box::new(Stake { tenants: None, own })))
     }
@@ -208,6 +213,14 @@ fn draws_on(limits: &LimitSet, need: Option<Need>) -> impl Iterator<Item = Draw>
     limits.0.iter().filter_map(move |limit| match limit.rule {
         Rule::Tokens(_) => Some(Draw::new(limit, need?.total())),
         _ => Some(Draw::new(limit, 1)),
+    })
+}
+
+/// As on the host, one call reserves no more than the whole of a bucket that all tenants share.
+fn draws_on_provider(limits: &LimitSet, need: Need) -> impl Iterator<Item = Draw> {
+    draws_on(limits, Some(need)).map(|draw| match draw.limit.rule {
+        Rule::Tokens(rate) => Draw::new(&draw.limit, draw.amount.min(rate.burst.get())),
+        _ => draw,
     })
 }
 

@@ -7,7 +7,7 @@ use super::Pipeline;
 use super::flight::Flight;
 use crate::fleet::{Draw, Draws, Fleet, Limit, Rule, Shortage, name};
 use crate::money::Usd;
-use crate::telemetry::ledger::{Account, Denial, Ledger, Period};
+use crate::telemetry::ledger::{Account, BudgetClaim, Denial, Ledger, Period};
 use crate::wire::ApiError;
 
 const PICOS: u128 = 1000;
@@ -76,6 +76,15 @@ pub fn refusal(flight: &Flight<'_>, shortage: &Shortage) -> Option<ApiError> {
 }
 
 impl Pipeline {
+    /// A budget that the fleet is already known to have spent, so that the call does not queue only to be refused.
+    pub(super) fn spent_by_fleet(&self, claims: &[BudgetClaim]) -> Option<Denial> {
+        let fleet = self.services.fleet.as_ref()?;
+        claims.iter().enumerate().find_map(|(position, claim)| {
+            let left = claim.limit.less(spent(fleet, &claim.account));
+            (claim.least > left).then_some(Denial::Spent { claim: position, left })
+        })
+    }
+
     /// What has been spent of each account: by the whole fleet, if there is one.
     pub(super) async fn spent(&self, ledger: &Ledger, accounts: &[Account]) -> Vec<Usd> {
         let mut amounts = ledger.spent(accounts).await;

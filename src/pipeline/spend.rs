@@ -7,10 +7,11 @@ use http::request::Parts;
 use http::{Method, StatusCode};
 use jiff::Timestamp;
 
-use super::Pipeline;
+use super::{Pipeline, Routed};
 use crate::call::{Call, Caller};
 use crate::limits::{Budgets, Cap, Detour, SpendingRules};
 use crate::routing::Route;
+use crate::snapshot::Snapshot;
 use crate::telemetry::Journal;
 use crate::telemetry::ledger::Ledger;
 use crate::wire::json::quote;
@@ -56,16 +57,8 @@ impl Pipeline {
         if budgets.is_some() && call.request.get("background").is_some_and(|value| value.raw() != b"false") {
             rules.refuse("not_metered", not_metered("A background response").param("background"), &call.journal)?;
         }
-        let mut detour = None;
-        for (cap, excess) in exceeded_caps(rules, &call.request) {
-            match cap.detour.as_ref().filter(|_| can_move(&call.request)) {
-                Some(cheaper) => detour = detour.or(Some(cheaper)),
-                None => rules.refuse("request_too_large", excess, &call.journal)?,
-            }
-        }
-        if let Some(cap) = rules.max_output.as_ref().filter(|_| rules.enforce) {
-            supply_cap(&mut call.request, cap.tokens)?;
-        }
+        let refuse = |excess| rules.refuse("request_too_large", excess, &call.journal);
+        let mut detour = hold_to_caps(rules, &mut call.request, refuse)?;
         if let (None, Some((share, cheaper)), Some(budgets)) = (detour, &rules.downgrade, budgets) {
             let now = Timestamp::now();
             let accounts: Vec<_> = budgets.iter().map(|budget| budget.account(now)).collect();
@@ -73,11 +66,7 @@ impl Pipeline {
             let is_due = budgets.iter().zip(spent).any(|(budget, spent)| spent >= share.of(budget.config.limit));
             detour = (is_due && can_move(&call.request)).then_some(cheaper);
         }
-        let Some(Detour { route: position, model }) = detour else { return Ok(route) };
-        if let Some(model) = model {
-            call.request.edit(Edit::set("model", quote(model)))?;
-        }
-        Ok(self.snapshot.routes.routes().nth(*position).unwrap_or(route))
+        follow(detour, &self.snapshot, &mut call.request, route)
     }
 
     /// Under a budget, only what costs no tokens is passed through unread.
@@ -97,6 +86,49 @@ impl Pipeline {
         }
         rules.refuse("not_metered", not_metered("A request to this path"), journal)
     }
+}
+
+impl<'s> Routed<'s> {
+    /// The same preview, once the tenant's caps have given the request an output cap or moved it.
+    pub fn within_caps(self, snapshot: &'s Snapshot, caller: &Caller, request: &mut Request) -> Result<Self, ApiError> {
+        let rules = snapshot.tenant(caller).spending.as_deref();
+        let Some(rules) = rules.filter(|_| request.endpoint() != Endpoint::CountTokens) else { return Ok(self) };
+        let detour = hold_to_caps(rules, request, |excess| if rules.enforce { Err(excess) } else { Ok(()) })?;
+        let route = follow(detour, snapshot, request, self.route)?;
+        Self::new(snapshot, route, caller, request, None)
+    }
+}
+
+/// Returns the cheaper route of a cap that the request is over.
+fn hold_to_caps<'r>(
+    rules: &'r SpendingRules,
+    request: &mut Request,
+    refuse: impl Fn(ApiError) -> Result<(), ApiError>,
+) -> Result<Option<&'r Detour>, ApiError> {
+    let mut detour = None;
+    for (cap, excess) in exceeded_caps(rules, request) {
+        match cap.detour.as_ref().filter(|_| can_move(request)) {
+            Some(cheaper) => detour = detour.or(Some(cheaper)),
+            None => refuse(excess)?,
+        }
+    }
+    if let Some(cap) = rules.max_output.as_ref().filter(|_| rules.enforce) {
+        supply_cap(request, cap.tokens)?;
+    }
+    Ok(detour)
+}
+
+fn follow<'s>(
+    detour: Option<&Detour>,
+    snapshot: &'s Snapshot,
+    request: &mut Request,
+    route: &'s Route,
+) -> Result<&'s Route, ApiError> {
+    let Some(Detour { route: position, model }) = detour else { return Ok(route) };
+    if let Some(model) = model {
+        request.edit(Edit::set("model", quote(model)))?;
+    }
+    Ok(snapshot.routes.routes().nth(*position).unwrap_or(route))
 }
 
 /// Embeddings from another model would not match those already stored, and stored state lives at one provider.

@@ -80,19 +80,32 @@ impl AddAssign for Usage {
 /// An estimate of tokens from sizes alone, in twelfths of a token: four ASCII bytes make a token, and so do three
 /// other bytes (one Chinese character) or one `\uXXXX` escape.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct TextWeight(u64);
+pub struct TextWeight {
+    likely: u64,
+    /// What a less thrifty model may count on top: half as much again for text that is not ASCII.
+    margin: u64,
+}
 
 impl TextWeight {
     pub const fn of_tokens(tokens: u64) -> Self {
-        Self(tokens * 12)
+        Self::between(tokens, tokens)
+    }
+
+    pub const fn between(likely: u64, most: u64) -> Self {
+        Self { likely: likely * 12, margin: (most - likely) * 12 }
     }
 
     pub const fn of_bytes(all: usize, non_ascii: usize, unicode_escapes: usize) -> Self {
-        Self((all as u64 * 3 + non_ascii as u64).saturating_sub(unicode_escapes as u64 * 6))
+        let (non_ascii, escapes) = (non_ascii as u64, unicode_escapes as u64);
+        Self { likely: (all as u64 * 3 + non_ascii).saturating_sub(escapes * 6), margin: non_ascii * 2 + escapes * 6 }
     }
 
     pub const fn tokens(self) -> u64 {
-        self.0.div_ceil(12)
+        self.likely.div_ceil(12)
+    }
+
+    pub const fn margin(self) -> u64 {
+        self.margin.div_ceil(12)
     }
 }
 
@@ -100,13 +113,13 @@ impl Add for TextWeight {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        Self(self.0 + other.0)
+        Self { likely: self.likely + other.likely, margin: self.margin + other.margin }
     }
 }
 
 impl AddAssign for TextWeight {
     fn add_assign(&mut self, other: Self) {
-        self.0 += other.0;
+        *self = *self + other;
     }
 }
 

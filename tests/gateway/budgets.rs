@@ -256,3 +256,21 @@ async fn check_finds_what_would_keep_a_budget_from_holding() {
     let setup = with("budget: 1/day").other_tenant("free: { keys: [free-key] }").first_route(out_of_reach);
     assert!(setup.run("check", &[]).await.succeeded);
 }
+
+#[tokio::test]
+async fn explain_shows_budgets_and_follows_caps() {
+    let main = sound_provider().await;
+    let limits = "budget: 5/day, downgrade: { at: 90%, route: mini }, max_output_tokens: { limit: 50, route: mini }, max_prompt_tokens: 10";
+    let setup = limited(&main, limits)
+        .first_route(MINI)
+        .file("large.json", json!({"model": "chat", "max_tokens": 60}).to_string())
+        .file("long.json", json!({"model": "chat", "messages": ["word ".repeat(20)]}).to_string());
+    for (arguments, expected) in [
+        (["--model", "chat"], &["budget: $5/day (UTC)", "to mini at 90%", "$0.5 of a budget at main as chat"][..]),
+        (["--body", "large.json"], &["route: mini", "$0.006 of a budget at main as mini"]),
+        (["--body", "long.json"], &["would get 400", "Shorten it"]),
+    ] {
+        let explained = setup.run("explain", &arguments).await.output;
+        expected.iter().for_each(|part| assert_contains(&explained, part));
+    }
+}

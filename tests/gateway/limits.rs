@@ -241,3 +241,25 @@ async fn limits_that_are_not_enforced_refuse_nothing_but_leave_a_trace() {
     let marked = over.as_object().unwrap().iter().any(|(field, value)| !value.is_null() && within[field].is_null());
     assert!(marked || gateway.stderr() != diagnostics, "nothing says that this would be refused: {over}");
 }
+
+#[tokio::test]
+async fn the_margin_on_a_prompt_is_reserved_but_refuses_no_prompt_that_would_fit() {
+    let image = json!([{"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}]);
+    for content in [image, json!("京".repeat(1000))] {
+        for (limits, code) in [
+            ("tokens: 1100/day", "token_limit_exceeded"),
+            ("tokens: 2500/day", "token_limit_exceeded"),
+            ("budget: 0.0011/day", "budget_reserved"),
+            ("budget: 0.0025/day", "budget_reserved"),
+        ] {
+            let (main, gate) = holding_provider().await;
+            let setup = Setup::standard(&main).top("prices: { chat: { input: 1, output: 1 } }");
+            let gateway = setup.tenant(&format!("limits: {{ {limits}, max_wait: 0s }}")).start().await;
+            let mut calls: FuturesUnordered<_> =
+                (0..2).map(|_| capped(&gateway, 10).saying(content.clone()).send()).collect();
+            assert_eq!(calls.next().await.unwrap().json()["error"]["code"], code, "{limits}");
+            gate.open();
+            calls.next().await.unwrap().assert_answered();
+        }
+    }
+}

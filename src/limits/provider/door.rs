@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use super::lane::{Lane, Ticket, WaiterId};
 use super::window::{Epoch, Window};
 use crate::config::{Concurrency, Priority, Rate, Reserve};
+use crate::limits::Need;
 use crate::limits::Shortfall;
 use crate::limits::bucket::Bucket;
 use crate::limits::refusal::Cause;
@@ -92,7 +93,7 @@ impl Door {
     }
 
     pub fn release(&mut self, Pass { ticket, contended, .. }: &Pass, used: u64, now: Instant) {
-        let (reserved, spent) = ticket.need.map_or((0, 0), |need| (need.total(), used));
+        let (reserved, spent) = ticket.need.map_or((0, 0), |need| (self.reservation(need), used));
         let _never_refused = self.apply(Operation::Release { slots: 1, reserved, spent }, now);
         self.ordinary -= u32::from(!ticket.priority.is_urgent());
         if *contended {
@@ -143,12 +144,17 @@ impl Door {
         Ok(())
     }
 
+    /// No more than the whole bucket, or one tenant's absurd cap would shut out all the others until its call ended.
+    fn reservation(&self, need: Need) -> u64 {
+        self.settings.tokens.map_or(need.total(), |rate| need.total().min(rate.burst.get()))
+    }
+
     /// Once it has been replaced, a call must find room at the heir too.
     fn ask_heir(&self, ticket: &Ticket) -> Result<(), Cause> {
         let Some(bequest) = &self.bequest else { return Ok(()) };
         let steps = [
             Operation::TakeSlot,
-            Operation::Reserve(ticket.need.map_or(0, |need| need.total())),
+            Operation::Reserve(ticket.need.map_or(0, |need| self.reservation(need))),
             Operation::TakeRequest,
         ];
         let Some(refused) = steps.iter().position(|step| Bequest::ask(Some(bequest), *step).is_err()) else {
@@ -186,8 +192,9 @@ impl Door {
 
     /// The ticket has passed `check`.
     fn take(&mut self, ticket: Ticket, contended: bool, now: Instant) -> Pass {
-        if let Some((bucket, need)) = self.tokens.as_mut().zip(ticket.need) {
-            let _fits = bucket.reserve(need.total(), now);
+        let reservation = ticket.need.map(|need| self.reservation(need));
+        if let Some((bucket, tokens)) = self.tokens.as_mut().zip(reservation) {
+            let _fits = bucket.reserve(tokens, now);
         }
         if let Some(bucket) = &mut self.requests {
             let _fits = bucket.reserve(1, now);

@@ -59,6 +59,8 @@ pub struct Facts {
     pub generations: u64,
     /// Estimated from sizes.
     pub prompt_tokens: u64,
+    /// How many more some models count. It is reserved too, but is no reason to refuse a prompt as too long.
+    pub prompt_margin: u64,
     pub has_tools: bool,
     pub has_images: bool,
     pub state_refs: Vec<StateRef>,
@@ -134,7 +136,9 @@ impl Index {
         facts.choices = n.max(1).saturating_mul(prompts.max(1)).min(Usage::MAX_TOKENS);
         facts.generations = best_of.saturating_mul(prompts.max(1)).clamp(facts.choices, Usage::MAX_TOKENS);
         facts.output_cap = facts.output_cap.filter(|_| capped && !uncapped);
-        facts.prompt_tokens = (weight + survey.media).tokens().min(Usage::MAX_TOKENS);
+        weight += survey.media;
+        facts.prompt_tokens = weight.tokens().min(Usage::MAX_TOKENS);
+        facts.prompt_margin = weight.margin().min(Usage::MAX_TOKENS);
         facts.has_images = survey.has_images;
         facts.state_refs = survey.into_refs()?;
         Ok(Self { members, facts })

@@ -8,8 +8,8 @@ use crate::wire::shared::seal::Seal;
 use crate::wire::state::{RefKind, StateId, StateRef};
 use crate::wire::{ApiError, TextWeight};
 
-/// Providers scale images down, so the cost hardly depends on the file's size.
-const IMAGE: TextWeight = TextWeight::of_tokens(1000);
+/// Providers scale images down, so the cost hardly depends on the file's size. Claude's come to about 1,600 tokens.
+const IMAGE: TextWeight = TextWeight::between(1000, 1600);
 /// Audio, PDF files and sealed reasoning, by the length of their base64.
 const BASE64_BYTES_PER_TOKEN: usize = 500;
 const MAX_STATE_REFS: usize = 10_000;

@@ -207,3 +207,18 @@ async fn a_hedge_reserves_the_tenants_tokens_again() {
     )
     .await;
 }
+
+#[tokio::test]
+async fn an_absurd_output_cap_does_not_shut_other_tenants_out_of_a_provider() {
+    let ((main, gate), redis) = (holding_provider().await, Redis::start().await);
+    let setup = limited(&main, "tokens: 100/day").provider("limits: { tokens: 1000/s }");
+    let gateway = setup.other_tenant("lab: { keys: [lab-key] }").top(&on(&redis, "")).start().await;
+    gateway.until_metric("tokenweir_redis_up", &[], 1.0).await;
+    let absurd = capped(&gateway, 1_000_000_000).spawn();
+    until_received(&main, 1).await;
+    let other = capped(&gateway, 10).key("lab-key").spawn();
+    until_received(&main, 2).await;
+    gate.open();
+    absurd.await.unwrap().assert_answered();
+    other.await.unwrap().assert_answered();
+}

@@ -106,3 +106,35 @@ async fn a_tenant_sees_its_own_usage_on_all_hosts_and_nobody_elses() {
     assert_eq!(own["rows"].as_array().unwrap().len(), 1);
     assert_fields(&own["rows"][0], json!({"tenant": "lab", "output_tokens": 10}));
 }
+
+#[tokio::test]
+async fn money_that_another_host_has_spent_is_refused_for_good_though_the_provider_is_full() {
+    let (main, redis) = (charging_provider(1, 10).await, Redis::start().await);
+    let setup = || budgeted(&main, &redis, "budget: 1/month").other_tenant("lab: { keys: [lab-key] }");
+    let [one, two] = pair(|| setup().provider("limits: { requests: 2/day }")).await;
+    capped(&one, 10).send().await.assert_answered();
+    until_spent(&two, 1.0).await;
+    // The second of these is refused by the fleet, and uses up the host's own requests.
+    assert_eq!(answered([two.chat().key("lab-key"), two.chat().key("lab-key")]).await, 1);
+    assert_eq!(capped(&two, 10).send().await.json()["error"]["code"], "insufficient_quota");
+}
+
+#[tokio::test]
+async fn a_fallback_that_is_too_dear_does_not_hide_that_money_is_only_reserved() {
+    let (gate, redis) = (Gate::new(), Redis::start().await);
+    let held = gate.clone();
+    let main = provider(move |request| match Answer::to(request).usage(1, 10).reply() {
+        reply if request.json()["max_tokens"] == 20 => reply.before_header(Step::Wait(held.clone())),
+        reply => reply,
+    });
+    let main = main.await;
+    let prices = "prices: { chat: { input: 0, output: 100000 }, dear: { input: 0, output: 200000 } }";
+    let setup = || limited(&main, "budget: 3/month").route("fallback: [{ provider: main, model: dear }]").top(prices);
+    let [one, two] = pair(|| setup().top(&on(&redis, ""))).await;
+    capped(&one, 10).send().await.assert_answered();
+    let running = capped(&one, 20).spawn();
+    until_received(&main, 2).await;
+    assert_eq!(capped(&two, 15).send().await.json()["error"]["code"], "budget_reserved");
+    gate.open();
+    running.await.unwrap().assert_answered();
+}
