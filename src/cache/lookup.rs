@@ -168,14 +168,13 @@ impl Lookup<'_> {
                 Boarding::Follower(seat) => {
                     let since = Instant::now();
                     let joined = self.cache.metrics.waiting();
-                    let answer = seat.answer().await;
+                    let answer = seat.follow().await;
                     drop(joined);
-                    if answer.outcome != Outcome::Refused {
+                    if let Some(answer) = answer {
                         self.count(&call, Status::Shared);
                         answer.origin.iter().for_each(|origin| note_origin(&call, origin));
                         return Status::Shared.stamp(answer);
                     }
-                    // The leader's limits refused it, which says nothing about this request's.
                     call.patience = call.patience.saturating_sub(since.elapsed());
                 }
                 Boarding::Landed(stored) => {

@@ -34,6 +34,9 @@ pub struct CacheHints {
 pub trait AfterMiss: Send + Sync {
     /// Gives headers for the provider's answer, or else an answer to use in its place.
     async fn run(&self, call: &mut Call) -> Result<HeaderMap, Box<Answer>>;
+
+    /// Whether the run kept the answer out of the cache, or gave its own. No other request may then have it.
+    fn made_it_private(&self) -> bool;
 }
 
 /// Holds an answer back from the cache until those who read it on its way to the client have accepted it.

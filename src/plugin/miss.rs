@@ -1,5 +1,7 @@
 //! The hooks for a cache miss. They travel with the call, which the cache may move to a task of its own.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use async_trait::async_trait;
 use http::HeaderMap;
 use parking_lot::Mutex;
@@ -10,7 +12,10 @@ use super::{Hooks, Verdict};
 use crate::call::{AfterMiss, Answer, Call};
 
 /// Borrows the state of the members that have such a hook.
-pub(super) struct Loan(Mutex<Members>);
+pub(super) struct Loan {
+    members: Mutex<Members>,
+    made_private: AtomicBool,
+}
 
 impl Loan {
     pub fn from(members: &mut Members) -> Self {
@@ -18,11 +23,11 @@ impl Loan {
         for member in members.list.iter_mut().filter(|member| member.hooks.has(Hooks::MISS)) {
             lent.add(&member.instance, member.state.take());
         }
-        Self(Mutex::new(lent))
+        Self { members: Mutex::new(lent), made_private: false.into() }
     }
 
     pub fn repay(&self, members: &mut Members) {
-        let Members { list, effects } = std::mem::take(&mut *self.0.lock());
+        let Members { list, effects } = std::mem::take(&mut *self.members.lock());
         members.effects.uncacheable |= effects.uncacheable;
         for lent in list {
             if let Some(member) = members.list.iter_mut().find(|member| member.instance.id == lent.instance.id) {
@@ -35,7 +40,7 @@ impl Loan {
 #[async_trait]
 impl AfterMiss for Loan {
     async fn run(&self, call: &mut Call) -> Result<HeaderMap, Box<Answer>> {
-        let (mut members, model) = (std::mem::take(&mut *self.0.lock()), call.request.facts().model.clone());
+        let (mut members, model) = (std::mem::take(&mut *self.members.lock()), call.request.facts().model.clone());
         let mut answer = None;
         for position in 0..members.list.len() {
             let verdict = match members.decide(position, call, Hooks::MISS, Hook::Miss).await {
@@ -50,10 +55,15 @@ impl AfterMiss for Loan {
             break;
         }
         let headers = std::mem::take(&mut members.effects.headers);
-        *self.0.lock() = members;
+        self.made_private.store(members.effects.uncacheable || answer.is_some(), Relaxed);
+        *self.members.lock() = members;
         let Some(mut answer) = answer else { return Ok(headers) };
         answer.headers.extend(headers);
         // Only what has an origin is stored.
         Err(Box::new(Answer { origin: None, ..answer }))
+    }
+
+    fn made_it_private(&self) -> bool {
+        self.made_private.load(Relaxed)
     }
 }

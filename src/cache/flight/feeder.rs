@@ -47,10 +47,16 @@ impl Feeder {
 
     async fn feed(&self, call: Call) {
         let (flight, gateway) = (&*self.flight, call.gateway.clone());
+        let hooks = call.cache.after_miss.clone();
         let Answer { status, headers, body, outcome, reason, origin } =
             gateway.fetch(call, flight.intake.policy.route_index).await;
+        let is_private = hooks.is_some_and(|hooks| hooks.made_it_private());
+        if is_private {
+            flight.flights().close(flight, || true);
+        }
         let origin = origin.filter(|_| status == StatusCode::OK);
-        let head = Head { status, headers, outcome, reason, origin: origin.clone(), body: None };
+        let head = Head { status, headers, outcome, reason, origin: origin.clone(), is_private, body: None };
+        let origin = origin.filter(|_| !is_private);
         match body {
             Body::Whole(body) => {
                 let mut reading = Reading::default();

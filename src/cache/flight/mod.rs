@@ -75,6 +75,8 @@ struct Head {
     outcome: Outcome,
     reason: Option<Box<str>>,
     origin: Option<Origin>,
+    /// The leader's plugins made it for the leader alone.
+    is_private: bool,
     /// `None` for a stream.
     body: Option<Bytes>,
 }
@@ -160,6 +162,12 @@ impl Listed {
         let Intake { cache, labels, epoch, .. } = &self.flight.intake;
         let mut labels = labels.lock();
         labels.add(tags) && !cache.store.was_purged(&labels, *epoch)
+    }
+}
+
+impl Log {
+    fn has_begun(&self) -> bool {
+        self.head.is_some() || self.over
     }
 }
 

@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use super::{Flight, Head, Log, Whole, feeder, size};
 use crate::cache::entry::Form;
 use crate::call::{Answer, Body, Call, Event, Review, Source};
-use crate::telemetry::Journal;
+use crate::telemetry::{Journal, Outcome};
 use crate::wire::{ApiError, Class};
 
 pub struct Seat {
@@ -44,14 +44,24 @@ impl Seat {
         self
     }
 
+    /// `None` if the leader's answer says nothing about this request's: its limits refused it, or it is private.
+    pub async fn follow(mut self) -> Option<Answer> {
+        let is_leaders_own = |head: &Head| head.is_private || head.outcome == Outcome::Refused;
+        let seen = self.log.wait_for(Log::has_begun).await.ok();
+        if seen.is_some_and(|log| log.head.as_ref().is_some_and(is_leaders_own)) {
+            return None;
+        }
+        Some(self.answer().await)
+    }
+
     pub async fn answer(mut self) -> Answer {
-        let seen = self.log.wait_for(|log| log.head.is_some() || log.over).await.ok();
+        let seen = self.log.wait_for(Log::has_begun).await.ok();
         let Some((head, whole)) = seen.and_then(|log| Some((log.head.clone()?, log.whole.clone()))) else {
             let message = "The call ended without an answer. Send the request again.";
             let error = ApiError::new(StatusCode::BAD_GATEWAY, "provider_failed", message);
             return Answer::error(&error, self.flight.intake.endpoint.dialect());
         };
-        let Head { status, headers, outcome, reason, origin, body } = head;
+        let Head { status, headers, outcome, reason, origin, body, .. } = head;
         let body = match body {
             Some(body) => {
                 self.arrive(whole);

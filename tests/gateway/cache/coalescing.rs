@@ -108,3 +108,29 @@ async fn coalescing_can_be_turned_off() {
     let _open = [gateway.chat().streamed().open().await, gateway.chat().streamed().open().await];
     assert_eq!(main.received(), 2);
 }
+
+#[tokio::test]
+async fn what_a_plugin_made_for_one_caller_is_not_shared() {
+    let source = r#"
+      function on_miss(request)
+        if request:header("x-customer") then
+          request:insert(1, "system", "The customer is " .. request:header("x-customer"))
+          request:skip_cache()
+        end
+      end"#;
+    for streamed in [true, false] {
+        let (main, gate) = holding_provider().await;
+        let setup = cached(&main, EXACT).file("a.luau", source).route("plugins: [{ script: { file: a.luau } }]");
+        let gateway = setup.start().await;
+        let call = gateway.chat().streamed_if(streamed);
+        let leader = call.clone().header("x-customer", "ana").spawn();
+        soon("the call", main.until_received(1)).await;
+        let follower = call.clone().spawn();
+        until_shared(&gateway, 1).await;
+        gate.open();
+        let (private, own) = (leader.await.unwrap(), follower.await.unwrap());
+        assert_eq!((status(private.assert_answered()), status(own.assert_answered())), ("miss", "miss"));
+        assert_eq!(main.received(), 2);
+        assert_eq!(expect("hit", call).await.text(), own.text());
+    }
+}
