@@ -9,6 +9,7 @@ mod demo_traffic;
 mod explain;
 mod explain_choice;
 mod explain_spending;
+mod import;
 mod key;
 mod manual;
 mod models;
@@ -60,6 +61,9 @@ enum Command {
     /// Manage the models that run in the gateway
     #[command(subcommand)]
     Models(models::Command),
+    /// Write a configuration from another gateway's
+    #[command(subcommand)]
+    Import(import::Command),
 }
 
 /// The whole program.
@@ -77,6 +81,7 @@ pub fn main() -> ExitCode {
         Command::Manual(command) => manual::run(command),
         Command::Usage(arguments) => usage::run(arguments),
         Command::Explain(arguments) => explain::run(arguments),
+        Command::Import(command) => import::run(command),
         Command::Key(command) => key::run(command),
         Command::Cache(command) => cache::run(command),
         Command::Models(command) => models::run(command),

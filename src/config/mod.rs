@@ -50,6 +50,7 @@ pub use tenant::{Expiry, KeyConfig, KeyHash, RateLimits, TenantConfig, TenantLim
 pub use units::{Address, FilePath, Header, Interval, List, Rate, Size, Switch};
 pub use vendor::{Api, AwsCredentials, ProviderKind};
 pub use yaml::{JsonText, Shape, json_schema};
+pub(crate) use yaml::{Node, Value};
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields, default)]

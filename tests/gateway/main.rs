@@ -24,6 +24,7 @@ mod fidelity;
 mod fleet;
 mod health;
 mod hedging;
+mod import;
 mod jwt;
 mod keys;
 mod ledger;

@@ -12,4 +12,4 @@ pub(super) use de::current_place;
 pub use de::{JsonText, Shape};
 pub use env::Environment;
 pub use schema::json_schema;
-pub(super) use tree::{Node, Value};
+pub(crate) use tree::{Node, Value};
