@@ -9,7 +9,7 @@ use tokio::net::TcpStream;
 
 use crate::Result;
 use crate::client::{Connection, TENANT_KEY};
-use crate::machine::{ADMIN, Cores, PROVIDER, PROXY, SPARE_PROVIDER};
+use crate::machine::{ADMIN, COLLECTOR, Cores, PROVIDER, PROXY, SPARE_PROVIDER};
 use crate::process::ProcessTree;
 use crate::prompts::MODEL;
 
@@ -48,6 +48,18 @@ pub const CONTESTANTS: &[Contestant] = &[
         side_process: Some(SideProcess { command: "redis-server --port 6379 --bind 127.0.0.1", port: 6379 }),
         // An outage would be measured as a cheap success, so it is made to fail the run.
         ..Contestant::tokenweir("tokenweir-redis", "redis: { url: 'redis://127.0.0.1:6379', on_outage: refuse }")
+    },
+    Contestant {
+        workloads: &["small", "event", "latency"],
+        // A span that was dropped would be measured as a cheap one, so the queue holds seconds of them.
+        ..Contestant::tokenweir(
+            "tokenweir-traced",
+            "tracing: { endpoint: 'http://${COLLECTOR}', sample: '100%', queue: 500000 }",
+        )
+    },
+    Contestant {
+        workloads: &["small", "latency"],
+        ..Contestant::tokenweir("tokenweir-logged", "access_log: ./access.log")
     },
     Contestant { workloads: &["small", "large"], ..Contestant::tokenweir("tokenweir+script", SCRIPT) },
     Contestant {
@@ -170,6 +182,7 @@ fn fill(template: &str) -> String {
         ("${ADMIN_PORT}", ADMIN.port().to_string()),
         ("${PROVIDER}", PROVIDER.to_string()),
         ("${SPARE_PROVIDER}", SPARE_PROVIDER.to_string()),
+        ("${COLLECTOR}", COLLECTOR.to_string()),
         ("${MODEL}", MODEL.to_owned()),
         ("${TENANT_KEY}", TENANT_KEY.to_owned()),
         ("${REPOSITORY}", env!("CARGO_MANIFEST_DIR").to_owned()),

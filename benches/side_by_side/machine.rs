@@ -12,6 +12,7 @@ use crate::Result;
 // Nothing else lives in the namespace, so ports can be fixed.
 pub const PROVIDER: SocketAddr = loopback(8000);
 pub const SPARE_PROVIDER: SocketAddr = loopback(8001);
+pub const COLLECTOR: SocketAddr = loopback(4318);
 pub const PROXY: SocketAddr = loopback(8080);
 pub const ADMIN: SocketAddr = loopback(9090);
 

@@ -4,16 +4,18 @@ use std::sync::Arc;
 
 use http::Method;
 use parking_lot::Mutex;
-use tokenweir::simulator::{self, Gate, Simulator, openai};
+use tokenweir::simulator::{self, Gate, Reply, Simulator, openai};
 
 use crate::Result;
-use crate::machine::{PROVIDER, SPARE_PROVIDER};
+use crate::machine::{COLLECTOR, PROVIDER, SPARE_PROVIDER};
 use crate::workloads::Workload;
 
 pub struct Provider {
     gate: Arc<Mutex<Gate>>,
     spare: Simulator,
     _main: Simulator,
+    /// Reads each batch of spans, and discards it.
+    _collector: Simulator,
 }
 
 impl Provider {
@@ -26,7 +28,13 @@ impl Provider {
             // The peers ask for health and models.
             _ => openai::answer(request),
         });
-        Ok(Self { gate, _main: main.await?, spare: Simulator::start(SPARE_PROVIDER, simulator::sound()).await? })
+        let _collector = Simulator::start(COLLECTOR, |_| Reply::new(200)).await?;
+        Ok(Self {
+            gate,
+            _collector,
+            _main: main.await?,
+            spare: Simulator::start(SPARE_PROVIDER, simulator::sound()).await?,
+        })
     }
 
     /// Gives replies from now on a closed gate, and returns it.

@@ -2,6 +2,7 @@
 
 mod cache;
 mod canary;
+mod capture;
 mod control;
 mod dashboard;
 mod health;
@@ -61,6 +62,7 @@ impl Admin {
                 control::set_switch(&pipeline, name, method == "PUT")
             }
             ("GET", "/admin/usage") => usage::report(&pipeline, session.req_header().uri.query()).await,
+            ("GET", path) if path.starts_with(capture::PREFIX) => capture::show(&pipeline, path),
             ("GET", "/admin/canaries") => canary::list(&pipeline),
             ("POST", "/admin/canaries/reset") => canary::reset(&pipeline, session.req_header().uri.query()),
             (_, path) if keys::serves(path) => keys::serve(pipeline, session).await,

@@ -85,6 +85,7 @@ fn only_missing(call: &Call, found: &[Option<Arc<Stored>>]) -> Option<Call> {
     let cache = CacheHints {
         review: call.cache.review.clone(),
         after_miss: call.cache.after_miss.clone(),
+        looking_since: call.cache.looking_since,
         ..CacheHints::default()
     };
     Some(Call { depth: call.depth, cache, ..call.nested(request).ok()? })

@@ -4,6 +4,7 @@ use http::{HeaderName, HeaderValue};
 use prometheus::{IntCounterVec, IntGauge, Opts};
 
 use crate::call::{Answer, Call, Origin};
+use crate::telemetry::trace::Span;
 use crate::telemetry::{Journal, Metrics, Saving};
 use crate::wire::Usage;
 
@@ -68,6 +69,7 @@ impl CacheMetrics {
 
     pub fn count(&self, call: &Call, route: &str, status: Status) {
         self.requests.with_label_values(&[route, status.label()]).inc();
+        Span::cache_lookup(call, status.label());
         if call.depth == 0 {
             call.journal.entry().cache = Some(status.label());
         }

@@ -27,7 +27,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub use codec::DecodeError;
-pub use entry::{Entry, Labels};
+pub use convert::to_plain;
+pub use entry::{Entry, Labels, Recording};
 use jiff::Timestamp;
 pub use key::Key;
 pub use metrics::STATUS_HEADER;

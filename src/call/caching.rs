@@ -1,6 +1,7 @@
 //! What the stages above the cache can tell it about a call.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -8,6 +9,7 @@ use http::HeaderMap;
 use parking_lot::Mutex;
 
 use super::{Answer, Call};
+use crate::pipeline::Recorder;
 
 /// Set before the call reaches the cache. The default allocates nothing.
 #[derive(Default)]
@@ -27,6 +29,10 @@ pub struct CacheHints {
     pub seed: Option<Bytes>,
     /// Set by the cache: a stream's usage chunk must reach it, even if this client did not ask for one.
     pub needs_usage: bool,
+    /// In a trace, when the look-up began.
+    pub looking_since: Option<Instant>,
+    /// On a route with `capture`, to be told of what `after_miss` adds.
+    pub recorder: Option<Arc<Recorder>>,
 }
 
 /// The plugins' work on a request that the cache could not answer.

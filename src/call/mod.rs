@@ -15,6 +15,7 @@ pub use memory::{MemoryBudget, MemoryHold};
 
 use crate::config::Priority;
 use crate::telemetry::Journal;
+use crate::telemetry::trace::SpanId;
 use crate::wire::{ApiError, Request};
 
 /// One configuration's routes and tenants, as the stages see them.
@@ -72,6 +73,8 @@ pub struct Call {
     pub cache: CacheHints,
     /// The plugins that are waiting for this call, and so do not run on it.
     pub calling_plugins: Vec<usize>,
+    /// In a trace, the parent of its stages' spans. `None` stands for the request's own.
+    pub span: Option<SpanId>,
 }
 
 impl Call {
@@ -98,6 +101,7 @@ impl Call {
             memory: None,
             cache: CacheHints::default(),
             calling_plugins: self.calling_plugins.clone(),
+            span: self.span,
         })
     }
 }

@@ -53,6 +53,7 @@ impl Config {
         }
         config.fixed = super::service::fixed_settings(&root)?;
         config.validate(&root.place)?;
+        config.complete_tracing(environment, &root.place)?;
         Ok(config)
     }
 }

@@ -18,6 +18,7 @@ mod route;
 mod secret;
 mod service;
 mod tenant;
+mod tracing;
 mod units;
 mod validate;
 mod vendor;
@@ -47,6 +48,7 @@ pub use secret::Secret;
 use serde::{Deserialize, Deserializer};
 pub use service::Degrade;
 pub use tenant::{Expiry, KeyConfig, KeyHash, RateLimits, TenantConfig, TenantLimitsConfig};
+pub use tracing::{CaptureConfig, Tracing, TracingConfig};
 pub use units::{Address, FilePath, Header, Interval, List, Rate, Size, Switch};
 pub use vendor::{Api, AwsCredentials, ProviderKind};
 pub use yaml::{JsonText, Shape, json_schema};
@@ -61,6 +63,9 @@ pub struct Config {
     pub threads: Option<NonZeroUsize>,
     pub state_dir: Option<FilePath>,
     pub access_log: AccessLogTarget,
+    pub tracing: Tracing,
+    /// Shared by all that routes capture.
+    pub capture_memory: Size,
     /// Shares limits and more between hosts.
     pub redis: Option<RedisConfig>,
     /// Lets callers with no key spend a provider key from beyond loopback.
@@ -106,6 +111,8 @@ impl Default for Config {
             threads: None,
             state_dir: None,
             access_log: AccessLogTarget::Stdout,
+            tracing: Tracing::default(),
+            capture_memory: Size::mebibytes(64),
             redis: None,
             anonymous: false,
             cors: None,

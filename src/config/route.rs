@@ -26,6 +26,8 @@ pub struct RouteConfig {
     /// Lets a tenant use provider-side ids that it did not make through the gateway.
     pub foreign_ids: bool,
     pub cache: Option<CacheConfig>,
+    #[serde(deserialize_with = "super::discovery::opt_in")]
+    pub capture: Option<super::CaptureConfig>,
     pub plugins: Vec<super::PluginConfig>,
     #[serde(skip)]
     pub place: Place,

@@ -10,6 +10,7 @@ use crate::call::Call;
 use crate::limits::{Hold, Need, ProviderLimiter, Refusal, Signal, Ticket};
 use crate::routing::{Candidate, Plan};
 use crate::telemetry::AttemptResult;
+use crate::telemetry::trace::Span;
 
 fn ticket(call: &Call, need: Need) -> Ticket {
     Ticket { tenant: call.caller.tenant_name.clone(), priority: call.priority, need: Some(need) }
@@ -48,7 +49,11 @@ impl Pipeline {
                 providers.push(limiter.clone());
             }
         }
+        let span = Span::queue(call);
         let turn = self.services.queue.wait(&ticket(call, need), providers, patience).await;
+        if let Some(span) = span {
+            span.end_wait(turn.as_ref().and_then(|turn| turn.as_ref().err()).map(Refusal::code));
+        }
         *call.journal.entry().queued.get_or_insert_default() += since.elapsed();
         let Some((provider, hold)) = turn.transpose()? else { return Ok((first, None)) };
         let is_there =

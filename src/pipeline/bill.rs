@@ -9,6 +9,7 @@ use crate::call::Caller;
 use crate::limits::{Allowance, Hold};
 use crate::routing::ProviderHealth;
 use crate::routing::{Ending, Watch};
+use crate::telemetry::trace::Span;
 use crate::telemetry::{AttemptResult, Journal, Mark};
 use crate::tenant::Issuer;
 use crate::upstream::Progress;
@@ -38,6 +39,7 @@ pub struct Bill {
     pub result: AttemptResult,
     /// Whether the provider got as far as content.
     pub produced: bool,
+    pub span: Option<Span>,
     /// A stream's verdict on its instance waits for its end.
     pub streaming_from: Option<Stream>,
 }
@@ -115,6 +117,9 @@ impl Drop for Bill {
         let cost = self.fare.settle(ledger, usage, self.progress.reading.cache_write_1h, estimated);
         if let Some(stake) = self.stake.take() {
             stake.settle(usage.total(), cost);
+        }
+        if let Some(span) = self.span.take() {
+            span.end_attempt(self.result, (usage, estimated), cost);
         }
         let mut entry = self.journal.entry();
         if let Some(mark) = self.mark {

@@ -1,7 +1,7 @@
 //! Where the cache joins the request's path. It sits above translation, so it sees the caller's dialect.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use http::HeaderMap;
 
@@ -13,7 +13,8 @@ use crate::telemetry::{Journal, Outcome};
 use crate::wire::{ApiError, Endpoint, Request};
 
 impl Pipeline {
-    pub(super) async fn answer_cached(&self, policy: &Arc<Policy>, call: Call) -> Answer {
+    pub(super) async fn answer_cached(&self, policy: &Arc<Policy>, mut call: Call) -> Answer {
+        call.cache.looking_since = call.journal.trace().map(|_| Instant::now());
         let access = &self.snapshot.tenant(&call.caller).access;
         self.services.cache.answer(policy, call, |provider| access.allows_provider(provider)).await
     }
@@ -63,6 +64,7 @@ impl Pipeline {
         }
         Ok(Call {
             calling_plugins: Vec::new(),
+            span: None,
             gateway: self.clone(),
             priority: self.snapshot.tenant(&caller).priority,
             caller,

@@ -60,6 +60,7 @@ impl<'a> Fit<'a> {
             edits: &target.edits,
             drop_tools: &target.drop_tools,
             connect_within: Duration::ZERO,
+            span: None,
         };
         self.ready = attempt.translate()?.map(|translated| (candidate, translated));
         Ok(())

@@ -15,6 +15,7 @@ use crate::config::Mode;
 use crate::limits::{Allowance, Hold, Signal};
 use crate::routing::{Candidate, Reason, Route, Setback};
 use crate::telemetry::AttemptResult;
+use crate::telemetry::trace::{Destination, Span};
 use crate::upstream::{Attempt, Failure, Progress, Provider, Reply, ReplyBody};
 use crate::wire::json::Json;
 use crate::wire::translate::Translated;
@@ -46,6 +47,7 @@ impl<'a> Flight<'a> {
         let provider = &pipeline.snapshot.provider(candidate.target.provider).upstream;
         let (timeouts, model, now) = (route.timeouts, self.model(), Instant::now());
         let mut bill = self.open_bill();
+        bill.span = Span::attempt(call, Destination { provider, candidate }, model);
         candidate.health().attempting(model, now.into_std());
         bill.watch = route.watch(candidate, call.request.facts().stream, now.into_std());
         // A forwarded credential's quota is the client's own.
@@ -67,6 +69,7 @@ impl<'a> Flight<'a> {
             edits: &candidate.target.edits,
             drop_tools: &candidate.target.drop_tools,
             connect_within: timeouts.connect.0,
+            span: bill.span.as_ref(),
         };
         match timeout_at(deadline.min(now + limit.0), attempt.run(self.translated.take(), &mut bill.progress)).await {
             Ok(Ok(reply)) => Ok(self.land(reply, bill, provider, deadline)),
@@ -103,6 +106,7 @@ impl<'a> Flight<'a> {
             mark,
             result: AttemptResult::Cancelled,
             produced: false,
+            span: None,
             deferred_output: self.deferred_output(),
             streaming_from: None,
         }
@@ -128,6 +132,9 @@ impl<'a> Flight<'a> {
     fn land(&self, reply: Reply, mut bill: Bill, provider: &Provider, deadline: Instant) -> Answer {
         let Reply { status, mut headers, body } = reply;
         bill.produced = true;
+        if let Some(span) = &mut bill.span {
+            span.answered(status, matches!(body, ReplyBody::Stream(..)));
+        }
         if let Some(room) = &mut bill.room {
             room.report(match body {
                 ReplyBody::Whole(_) => Signal::Whole(bill.progress.reading.usage.map_or(0, |usage| usage.output)),
@@ -181,6 +188,9 @@ impl<'a> Flight<'a> {
             verdict.setback = Setback::Disputed;
         }
         bill.result = verdict.result;
+        if let (Some(span), Failure::Rejected(rejection)) = (&mut bill.span, &failure) {
+            span.answered(rejection.status, false);
+        }
         if let Some((room, signal)) = bill.room.as_mut().zip(admit::strain(verdict.result)) {
             room.report(signal);
         }

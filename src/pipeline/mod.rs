@@ -4,6 +4,7 @@ mod admit;
 mod bill;
 mod bill_fare;
 mod cached;
+mod capture;
 mod failover;
 mod feedback;
 mod fit;
@@ -32,6 +33,7 @@ mod verdict;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+pub use capture::{Captured, Captures, Recorder};
 use http::HeaderName;
 pub use passage::Passage;
 pub use plugins_rehearsal::Rehearsal;
@@ -48,6 +50,7 @@ use crate::limits::Queue;
 use crate::routing::{Ballots, Memory, Route};
 use crate::snapshot::Snapshot;
 use crate::telemetry::Telemetry;
+use crate::telemetry::trace::{Span, Tracer};
 use crate::tenant::{KeyStore, Ownership};
 use crate::wire::ApiError;
 
@@ -56,6 +59,8 @@ pub const PROVIDER_HEADER: HeaderName = HeaderName::from_static("x-tokenweir-pro
 /// What belongs to the process, and not to one configuration.
 pub struct Services {
     pub telemetry: Arc<Telemetry>,
+    pub tracer: Arc<Tracer>,
+    pub captures: Arc<Captures>,
     pub ownership: Ownership,
     /// Health, and what strategies and canaries have learnt.
     pub memory: Memory,
@@ -75,9 +80,14 @@ pub struct Pipeline {
 
 #[async_trait]
 impl Gateway for Pipeline {
-    async fn call(&self, call: Call) -> Answer {
+    async fn call(&self, mut call: Call) -> Answer {
         let dialect = call.request.endpoint().dialect();
-        self.answer(call).await.unwrap_or_else(|error| Answer::error(&error, dialect))
+        let span = Span::nested_call(&mut call);
+        let answer = self.answer(call).await.unwrap_or_else(|error| Answer::error(&error, dialect));
+        if let Some(span) = span {
+            span.end_call(&answer);
+        }
+        answer
     }
 
     async fn fetch(&self, call: Call, route: usize) -> Answer {
@@ -111,6 +121,9 @@ impl Pipeline {
 
     /// Plugins have seen the request.
     async fn answer_routed(&self, call: Call, route: &Route) -> Result<Answer, ApiError> {
+        if let Some(capture) = self.capture_due(&call, route) {
+            return Ok(self.answer_captured(call, route, capture).await);
+        }
         match self.snapshot.cache_policy(route) {
             Some(policy) => {
                 call.journal.entry().prices = Some(self.snapshot.prices.clone());

@@ -1,5 +1,6 @@
 //! Requests that are passed through unread: files, batches, audio, WebSockets and the like.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use http::header::{ACCEPT_ENCODING, CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING, UPGRADE};
@@ -13,6 +14,7 @@ use crate::fleet::Lease;
 use crate::limits::{Hold, Ticket};
 use crate::routing::{Ask, Asker, Route};
 use crate::telemetry::Journal;
+use crate::telemetry::trace::{Destination, Span};
 use crate::tenant::Issuer;
 use crate::upstream::{Exchange, Failure, Provider};
 use crate::wire::json::Json;
@@ -30,6 +32,7 @@ pub struct Passage<'a> {
     pub exchange: Box<Exchange>,
     pub provider: &'a Arc<Provider>,
     pub route: &'a Route,
+    pub span: Option<Span>,
     issuer: Issuer,
     /// Whether the answer describes a batch. Any other could be a file, whose content is the tenant's to choose.
     is_batch: bool,
@@ -122,20 +125,27 @@ impl Pipeline {
             }
             let instance = &provider.instances[candidate.instance];
             let target = instance.target_for_client_path(path, request.uri.query());
-            let head = provider.head(instance, (request.method.clone(), target), &request.headers, &fixed);
+            let mut span = Span::passage(journal, Destination { provider, candidate });
+            let mut headers = Cow::Borrowed(&request.headers);
+            span.iter().for_each(|span| span.propagate(headers.to_mut()));
+            let head = provider.head(instance, (request.method.clone(), target), &headers, &fixed);
             match Exchange::begin(instance, &head, route.timeouts.connect.0).await {
                 Ok(exchange) => {
                     return Ok(Passage {
                         exchange,
                         provider,
                         route,
+                        span,
                         issuer: route::issuer(&self.snapshot, candidate),
                         is_batch: segments(path).next().is_some_and(|first| first.eq_ignore_ascii_case("batches")),
                         _room: room,
                         _lease: lease,
                     });
                 }
-                Err(failure) => last_error = self.passage_error(&failure, provider),
+                Err(failure) => {
+                    last_error = self.passage_error(&failure, provider);
+                    span.iter_mut().for_each(|span| span.fail(last_error.code()));
+                }
             }
         }
         Err(last_error)

@@ -51,6 +51,9 @@ impl Pipeline {
             Ok(headers) => headers,
             Err(answer) => return Ok(*answer),
         };
+        if let Some(recorder) = &call.cache.recorder {
+            recorder.revise(&call);
+        }
         let mut answer = self.ask_provider(call, route).await?;
         answer.headers.extend(headers);
         Ok(answer)

@@ -82,6 +82,7 @@ impl Rehearsal {
             deadline: None,
             depth: 0,
             calling_plugins: Vec::new(),
+            span: None,
             memory: None,
             cache: Default::default(),
         })

@@ -190,6 +190,7 @@ impl Callout {
         about["endpoint"] = context.request().endpoint().path().into();
 
         let mut request = self.client.post(self.url.clone()).header(CONTENT_TYPE, "application/json");
+        request = request.headers(context.call_details().trace_headers());
         if let Some(key) = &self.key {
             request = request.bearer_auth(key.expose());
         }

@@ -13,6 +13,7 @@ use super::context::{Effects, State};
 use super::{Completion, Context, Error, Event, Failure, Flow, Hooks, Instance, Output, Result, Verdict};
 use crate::call::Call;
 use crate::config::OnError;
+use crate::telemetry::trace::HookSpan;
 use crate::wire::ApiError;
 
 pub(super) struct Member {
@@ -20,6 +21,8 @@ pub(super) struct Member {
     /// None, once it has failed under `on_error: continue`.
     pub hooks: Hooks,
     pub state: State,
+    /// In a trace, one span stands for all of a stream's events.
+    events_span: Option<Box<HookSpan>>,
 }
 
 pub(super) enum Hook<'a> {
@@ -31,6 +34,19 @@ pub(super) enum Hook<'a> {
     Complete(&'a Completion),
 }
 
+impl Hook<'_> {
+    fn name(&self) -> &'static str {
+        match self {
+            Self::Request => "on_request",
+            Self::Miss => "on_miss",
+            Self::Event(..) => "on_event",
+            Self::Answer(_) => "on_answer",
+            Self::Failure(_) => "on_failure",
+            Self::Complete(_) => "on_complete",
+        }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Members {
     pub(super) list: SmallVec<[Member; 2]>,
@@ -39,7 +55,7 @@ pub(super) struct Members {
 
 impl Members {
     pub(super) fn add(&mut self, instance: &Arc<Instance>, state: State) {
-        self.list.push(Member { instance: instance.clone(), hooks: instance.hooks, state });
+        self.list.push(Member { instance: instance.clone(), hooks: instance.hooks, state, events_span: None });
     }
 
     pub(super) fn any(&self, hooks: Hooks) -> bool {
@@ -58,7 +74,9 @@ impl Members {
     }
 
     pub(super) async fn run(&mut self, position: usize, call: &mut Call, hook: Hook<'_>) -> Flow {
-        let Member { instance, state, .. } = &mut self.list[position];
+        let Member { instance, state, events_span, .. } = &mut self.list[position];
+        let span = if matches!(hook, Hook::Event(..)) { events_span } else { &mut None };
+        HookSpan::enter(span, call, &instance.name, hook.name());
         let (plugin, context) = (&instance.plugin, &mut Context { call, effects: &mut self.effects, state, instance });
         let work = async {
             let verdict = match hook {
@@ -73,7 +91,11 @@ impl Members {
             };
             verdict.await.map(Flow::Instead)
         };
-        let error = match guarded(instance, work).await {
+        let result = guarded(instance, work).await;
+        if let Some(span) = span {
+            span.leave(call, result.is_err());
+        }
+        let error = match result {
             Ok(Flow::Instead(Verdict::Continue)) => return Flow::Pass,
             Ok(flow) => return flow,
             Err(error) => error,

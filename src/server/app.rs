@@ -26,6 +26,7 @@ use crate::pipeline::Pipeline;
 use crate::snapshot::BrowserPolicy;
 use crate::telemetry::Journal;
 use crate::telemetry::ledger::agent_of;
+use crate::telemetry::trace::Sampling;
 use crate::tenant::asked_priority;
 use crate::wire::{ApiError, Dialect, Endpoint, Request};
 
@@ -90,7 +91,11 @@ impl HttpServerApp for App {
         session.set_pipelining_enabled(true);
 
         let pipeline = self.current.load_full();
-        let journal = Journal::begin(pipeline.services.telemetry.clone());
+        let sampling = match &pipeline.snapshot.config.tracing.active {
+            Some(config) => Sampling::decide(&pipeline.services.tracer, config, session.req_header()),
+            None => Sampling::Untraced,
+        };
+        let journal = Journal::begin_traced(pipeline.services.telemetry.clone(), sampling);
         let origin = pipeline.snapshot.browsers.allowed_origin(&session.req_header().headers);
         let endpoint = Endpoint::from_path(session.req_header().uri.path());
         let mut client = Client { session: &mut session, stopping, journal, origin, slot: None };
@@ -209,6 +214,7 @@ async fn serve_call(
                 deadline: None,
                 depth: 0,
                 calling_plugins: Vec::new(),
+                span: None,
                 memory,
                 cache: Default::default(),
             }),

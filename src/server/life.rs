@@ -73,20 +73,21 @@ impl Server {
         let (mut housekeeping, mut pressure) = (tokio::time::interval(HOUSEKEEPING_EVERY), Pressure::default());
         let replaced = loop {
             tokio::select! {
-                order = self.signals.next() => match order {
-                    Order::Stop => break false,
-                    Order::Reload => drop(self.reload().await),
-                    Order::Upgrade if self.upgrade().await => break true,
-                    Order::Upgrade => {}
-                },
-                Some(reply) = self.reload_requests.recv() => drop(reply.send(self.reload().await)),
-                _ = housekeeping.tick() => {
-                    let pipeline = self.reloader.current.load();
-                    let instances = pipeline.snapshot.providers().iter().flat_map(|provider| &provider.upstream.instances);
-                    instances.for_each(|instance| instance.sweep());
-                    pressure.look(&pipeline, Instant::now());
-                }
-            }
+                            order = self.signals.next() => match order {
+                                Order::Stop => break false,
+                                Order::Reload => drop(self.reload().await),
+                                Order::Upgrade if self.upgrade().await => break true,
+                                Order::Upgrade => {}
+                            },
+                            Some(reply) = self.reload_requests.recv() => drop(reply.send(self.reload().await)),
+                            _ = housekeeping.tick() => {
+                                let pipeline = self.reloader.current.load();
+                                let instances = pipeline.snapshot.providers().iter().flat_map(|provider| &provider.upstream.instances);
+                                instances.for_each(|instance| instance.sweep());
+            pipeline.services.captures.sweep();
+                                pressure.look(&pipeline, Instant::now());
+                            }
+                        }
         };
         self.drain(replaced).await;
     }
@@ -151,6 +152,7 @@ impl Server {
         if let Some(membership) = &self.membership {
             membership.end().await;
         }
+        pipeline.services.tracer.flush().await;
     }
 }
 

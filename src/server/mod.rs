@@ -35,6 +35,7 @@ use crate::pipeline::{Membership, Pipeline, Services, Switches, start_probes};
 use crate::routing::Memory;
 use crate::snapshot::Snapshot;
 use crate::telemetry::ledger::Ledger;
+use crate::telemetry::trace::Tracer;
 use crate::telemetry::{AccessLog, Metrics, Recent, Telemetry};
 use crate::tenant::{KeyStore, Ownership, StoreError};
 
@@ -83,6 +84,8 @@ pub fn pipeline(snapshot: Snapshot, memory: Memory) -> Result<Pipeline, StartErr
         cache: Cache::new(config.cache, &telemetry)?,
         queue: Queue::new(config.queue.size, &telemetry.metrics)?,
         switches: Switches::new(&telemetry.metrics)?,
+        tracer: Tracer::new(config, &telemetry.metrics)?,
+        captures: Arc::default(),
         telemetry,
         ownership: Ownership::new(ledger),
         keys,

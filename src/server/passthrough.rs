@@ -117,6 +117,9 @@ impl Carrier<'_, '_, '_> {
         let (status, length) = (head.status, head.headers.get(CONTENT_LENGTH).cloned());
         let mut headers = self.passage.provider.headers_for_client(&head.headers);
         headers.insert(PROVIDER_HEADER, self.passage.provider.name_header.clone());
+        if let Some(span) = &mut self.passage.span {
+            span.passed(status);
+        }
         let outcome = match status.as_u16() {
             500.. => Outcome::Failed,
             400.. => Outcome::ClientError,

@@ -37,6 +37,7 @@ impl Reloader {
         old.snapshot.quotas().retire(&(quotas.clone() as Arc<dyn Heir>), Some(&quotas));
         let new = Pipeline { snapshot, services: old.services.clone() };
         new.prepare_cache();
+        new.services.tracer.configure(&new.snapshot.config);
         start_probes(&new.snapshot);
         if let Some((serving, renewed)) = self.certificate.as_ref().zip(certificate) {
             serving.0.store(Arc::new(renewed));

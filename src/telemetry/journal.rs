@@ -8,6 +8,7 @@ use parking_lot::{Mutex, MutexGuard};
 use serde::Serialize;
 
 use super::ledger::{Prices, saved_cost};
+use super::trace::{Sampling, Trace, TraceId};
 use super::{Mark, Telemetry, Trail};
 use crate::money::Usd;
 use crate::wire::Usage;
@@ -98,19 +99,29 @@ pub struct Journal {
     id: HeaderValue,
     started: Instant,
     entry: Mutex<Entry>,
+    sampling: Sampling,
 }
 
 impl Journal {
     pub fn begin(telemetry: Arc<Telemetry>) -> Arc<Self> {
+        Self::begin_traced(telemetry, Sampling::Untraced)
+    }
+
+    pub fn begin_traced(telemetry: Arc<Telemetry>, sampling: Sampling) -> Arc<Self> {
         telemetry.metrics.in_flight.inc();
         let mut digits = [b'0'; 32];
         let id = hex::encode_to_slice(fastrand::u128(..).to_ne_bytes(), &mut digits).ok();
         let id = id.and_then(|()| HeaderValue::from_bytes(&digits).ok()).unwrap_or(HeaderValue::from_static("0"));
-        Arc::new(Self { telemetry, id, started: Instant::now(), entry: Mutex::default() })
+        Arc::new(Self { telemetry, id, started: Instant::now(), entry: Mutex::default(), sampling })
     }
 
     pub fn id(&self) -> &HeaderValue {
         &self.id
+    }
+
+    /// Only for a request that is sampled.
+    pub fn trace(&self) -> Option<&Arc<Trace>> {
+        self.sampling.trace()
     }
 
     pub fn elapsed(&self) -> Duration {
@@ -159,7 +170,11 @@ impl Drop for Journal {
         if let Some(reason) = entry.would_refuse {
             metrics.unenforced_refusals.with_label_values(&[tenant, reason]).inc();
         }
-        if access_log.as_ref().is_some_and(|log| !log.write(&Line::new(&self.id, entry, duration))) {
+        if let Some(trace) = self.sampling.trace() {
+            trace.conclude(self.id.to_str().unwrap_or_default(), entry, duration);
+        }
+        if access_log.as_ref().is_some_and(|log| !log.write(&Line::new(&self.id, self.sampling.id(), entry, duration)))
+        {
             metrics.log_lines_dropped.inc();
         }
         if let Some(recent) = self.telemetry.recent.get() {
@@ -176,6 +191,8 @@ impl Drop for Journal {
 struct Line<'a> {
     time: jiff::Timestamp,
     request_id: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trace_id: Option<TraceId>,
     tenant: Option<&'a str>,
     key: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -216,12 +233,13 @@ impl<'a> Line<'a> {
     /// What nginx logs for a client that left before any answer.
     const CLIENT_LEFT: u16 = 499;
 
-    fn new(id: &'a HeaderValue, entry: &'a Entry, duration: Duration) -> Self {
+    fn new(id: &'a HeaderValue, trace_id: Option<TraceId>, entry: &'a Entry, duration: Duration) -> Self {
         let saved_usd = saved_cost(entry);
         let millis = |duration: Duration| duration.as_micros() as f64 / 1000.0;
         Self {
             time: jiff::Timestamp::now(),
             request_id: id.to_str().unwrap_or_default(),
+            trace_id,
             tenant: entry.tenant.as_deref(),
             key: entry.key.as_deref(),
             agent: entry.agent.as_deref(),

@@ -1,10 +1,11 @@
-//! What operators see: metrics and the access log.
+//! What operators see: metrics, traces and the access log.
 
 mod access_log;
 mod journal;
 pub mod ledger;
 mod metrics;
 mod recent;
+pub mod trace;
 
 pub use access_log::AccessLog;
 pub use journal::{Entry, Journal, Outcome, Saving};

@@ -13,6 +13,7 @@ use super::outgoing::FOR_FETCH;
 use super::{Events, Exchange, Failure, Instance, Provider, Quota, Rejection};
 use crate::call::{Call, Event};
 use crate::config::{Mode, Size};
+use crate::telemetry::trace::Span;
 use crate::wire::fault::{ErrorKind, ProviderError};
 use crate::wire::request::{Edit, Rendered};
 use crate::wire::translate::Translated;
@@ -34,6 +35,8 @@ pub struct Attempt<'a> {
     /// Types of tool to leave out.
     pub drop_tools: &'a [String],
     pub connect_within: Duration,
+    /// In a trace, what the provider is told to continue from.
+    pub span: Option<&'a Span>,
 }
 
 /// What an attempt has done so far. The caller keeps it, so that a cancelled attempt can still be billed.

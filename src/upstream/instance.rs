@@ -81,6 +81,14 @@ impl Instance {
         })
     }
 
+    /// As the base URL names them.
+    pub fn host_and_port(&self) -> (&str, u16) {
+        let host = self.host.to_str().unwrap_or_default();
+        let stated = host.rsplit_once(':').and_then(|(name, port)| Some((name, port.parse().ok()?)));
+        let (name, port) = stated.unwrap_or((host, if self.label.starts_with("https:") { 443 } else { 80 }));
+        (name.trim_matches(['[', ']']), port)
+    }
+
     pub fn seat(&self) -> Option<&Seat> {
         match &self.dialer.next_hop {
             Host::Seated(seat) => Some(seat),

@@ -94,9 +94,11 @@ impl Attempt<'_> {
 
     /// `misplaced` says whether a key that is forwarded may be in a header that this provider does not read.
     fn client_headers<'h>(&self, headers: &'h HeaderMap, misplaced: bool) -> Cow<'h, HeaderMap> {
-        match misplaced && self.provider.mode == Mode::Forwarding {
+        let mut headers = match misplaced && self.provider.mode == Mode::Forwarding {
             true => Cow::Owned(self.provider.vendor.with_key_moved(headers)),
             false => Cow::Borrowed(headers),
-        }
+        };
+        self.span.inspect(|span| span.propagate(headers.to_mut()));
+        headers
     }
 }

@@ -45,6 +45,7 @@ mod streams;
 mod switches;
 mod telemetry;
 mod tenants;
+mod tracing;
 mod transport;
 mod upgrade;
 mod usage;
