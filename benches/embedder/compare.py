@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-import onnxruntime  # type: ignore[import-untyped]
+import onnxruntime
 
 CARGO_BENCH = ["cargo", "bench", "--quiet", "--bench", "embedder", "--"]
 TOKENS = 20
