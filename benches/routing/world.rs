@@ -24,7 +24,7 @@ pub fn config(providers: &str, route: &str) -> String {
 }
 
 pub fn compile(yaml: &str, memory: &Memory) -> Snapshot {
-    let url = |name: &str| Some(format!("http://{}.invalid/v1", name.to_lowercase()));
+    let url = |name: &str| (!name.starts_with("OTEL_")).then(|| format!("http://{}.invalid/v1", name.to_lowercase()));
     Snapshot::compile(Config::parse(yaml, Path::new("simulation.yaml"), &url).unwrap(), memory).unwrap()
 }
 
