@@ -75,7 +75,7 @@ impl Config {
     /// Refuses a change that a reload would silently leave undone.
     pub fn check_reloadable(&self, running: &Self) -> Result<(), ConfigError> {
         let refuse = |place: &Place, name: &str| {
-            Err(place.error(format!("`{name}` has changed, and a reload cannot change it. Upgrade in place (SIGUSR2), which also drops nothing.")))
+            Err(place.error(format!("`{name}` has changed, and a reload cannot change it. Upgrade in place (SIGUSR2), which drops nothing, or restart.")))
         };
         for ((new, old), path) in self.fixed.iter().zip(&running.fixed).zip(FIXED_AT_START) {
             if new.digest != old.digest {

@@ -67,9 +67,9 @@ impl Changes {
 }
 
 impl Server {
-    /// Serves until it is stopped or replaced, then lets open requests finish. A stop signal during that ends them.
+    /// Serves until it is stopped or replaced, then lets open requests finish. A second stop signal ends them.
     pub async fn run(mut self) {
-        tokio::spawn(systemd::feed_watchdog());
+        let watchdog = tokio::spawn(systemd::feed_watchdog());
         let (mut housekeeping, mut pressure) = (tokio::time::interval(HOUSEKEEPING_EVERY), Pressure::default());
         let replaced = loop {
             tokio::select! {
@@ -89,6 +89,10 @@ impl Server {
                             }
                         }
         };
+        if replaced {
+            // Or it would hide a successor that hangs.
+            watchdog.abort();
+        }
         self.drain(replaced).await;
     }
 
@@ -107,7 +111,7 @@ impl Server {
         result
     }
 
-    async fn upgrade(&self) -> bool {
+    async fn upgrade(&mut self) -> bool {
         let (pipeline, sockets) = (self.reloader.current.load_full(), self.sockets.clone());
         let result = async {
             let successor = flatten(spawn_blocking(move || Successor::start(&sockets)).await)?;
@@ -118,7 +122,10 @@ impl Server {
         }
         .await;
         self.changes.note("upgrade", &result);
-        result.map(|id| log::info!("process {id} has taken over; this one finishes its open requests")).is_ok()
+        let Ok(id) = result else { return false };
+        log::info!("process {id} has taken over; this one finishes its open requests");
+        self.signals.pass_pending_to(id);
+        true
     }
 
     async fn drain(mut self, replaced: bool) {
@@ -142,8 +149,14 @@ impl Server {
             }
             settled(|| telemetry.metrics.in_flight.get() == 0).await;
         };
+        let told_twice = async {
+            if replaced {
+                self.signals.stop().await;
+            }
+            self.signals.stop().await;
+        };
         tokio::select! {
-            () = self.signals.stop() => {}
+            () = told_twice => {}
             result = timeout(pipeline.snapshot.config.drain_timeout.0, finished) => {
                 result.unwrap_or_else(|_| log::warn!("`drain_timeout` has passed, so the requests that are still open are cut"));
             }

@@ -2,6 +2,8 @@
 
 use std::io;
 
+use futures_util::FutureExt;
+use rustix::process::{self, Pid};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 pub enum Order {
@@ -35,6 +37,21 @@ impl Signals {
             _ = self.interrupt.recv() => Order::Stop,
             _ = self.hangup.recv() => Order::Reload,
             _ = self.user2.recv() => Order::Upgrade,
+        }
+    }
+
+    /// What came during an upgrade was meant for the gateway, which is now the other process.
+    pub fn pass_pending_to(&mut self, successor: u32) {
+        let Some(successor) = i32::try_from(successor).ok().and_then(Pid::from_raw) else { return };
+        while let Some(order) = self.next().now_or_never() {
+            let signal = match order {
+                Order::Stop => process::Signal::TERM,
+                Order::Reload => process::Signal::HUP,
+                Order::Upgrade => process::Signal::USR2,
+            };
+            if let Err(error) = process::kill_process(successor, signal) {
+                log::warn!("cannot pass a signal on to the new process: {error}");
+            }
         }
     }
 

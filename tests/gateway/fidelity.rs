@@ -86,3 +86,12 @@ async fn with_a_provider_key_only_known_client_headers_go_on() {
     assert_eq!(request.header("content-type"), Some("application/json"));
     assert_eq!(request.header("host"), Some(main.address().to_string().as_str()));
 }
+
+#[tokio::test]
+async fn an_image_in_a_gemini_answer_is_not_lost() {
+    let parts = json!([{"text": "Here:"}, {"inlineData": {"mimeType": "image/png", "data": "AAAA"}}]);
+    let answer = json!({"candidates": [{"content": {"parts": parts}, "finishReason": "STOP"}]}).to_string();
+    let main = provider(move |_| Reply::json(200, answer.clone())).await;
+    let gateway = Setup::standard(&main).provider("kind: gemini").start().await;
+    gateway.chat().send().await.assert_says("Here:![](data:image/png;base64,AAAA)");
+}

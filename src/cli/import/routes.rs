@@ -131,7 +131,14 @@ impl<'d, 'a> Router<'d, 'a> {
             let model =
                 Some(deployment.model.replacen('*', starred, 1)).filter(|model| model != name || !name.contains('*'));
             let is_usable = model.as_ref().is_none_or(|model| !model.contains('*'));
-            is_usable.then_some(Target { deployment, model, context_window: deployment.context_window })
+            // A name that cannot be rewritten must fail at its own vendor, and not fall through to a catch-all's.
+            let has_catch_all = self.deployments.iter().any(|other| other.name == "*");
+            let model = model.filter(|_| is_usable);
+            (is_usable || has_catch_all).then_some(Target {
+                deployment,
+                model,
+                context_window: deployment.context_window,
+            })
         };
         self.deployments.iter().filter(|deployment| deployment.name == best.name).filter_map(target).collect()
     }

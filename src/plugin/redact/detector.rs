@@ -157,7 +157,8 @@ impl Detector {
     fn may_follow(&self, behind: [u8; 2]) -> bool {
         match (self.class, behind) {
             (Class::Custom | Class::Placeholder, _) | (_, [b'\\', b'n' | b'r' | b't']) => true,
-            (Class::BuiltIn(BuiltIn::Card | BuiltIn::Phone | BuiltIn::ChineseId), [b'0'..=b'9', b'.']) => false,
+            // Many a long fraction passes for a card. The others have one exact length, and follow `1.` in lists.
+            (Class::BuiltIn(BuiltIn::Card), [b'0'..=b'9', b'.']) => false,
             (_, [_, last]) => !last.is_ascii_alphanumeric(),
         }
     }

@@ -45,8 +45,8 @@ pub fn scan<'d>(
 ) -> (Vec<Found<'d>>, usize) {
     let view = View::of(source, complete);
     let text = view.text.as_bytes();
-    if cursor.is_json.is_none() && !source.is_empty() {
-        cursor.is_json = Some(kind == Kind::Arguments || source.starts_with('{'));
+    if cursor.is_json.is_none() && !source.trim_start().is_empty() {
+        cursor.is_json = Some(kind == Kind::Arguments || source.trim_start().starts_with(['{', '[']));
     }
     let earlier = cursor.behind;
     let behind = |at: usize| match text.get(..at).unwrap_or_default() {
@@ -80,9 +80,17 @@ pub fn scan<'d>(
             continue;
         };
         let range = view.source_position(at)..view.source_position(at + value.len());
-        let setting = cursor.read_quotes(source, std::mem::replace(&mut quotes_read, range.start)..range.start);
+        let mut setting = cursor.read_quotes(source, std::mem::replace(&mut quotes_read, range.start)..range.start);
+        // Text that merely starts like JSON must not gain quotes.
+        let stands_for_number = match detector.class {
+            Class::Placeholder => matches!(behind(at), [_, b':'] | [b':', b' ']),
+            _ => value.bytes().all(|byte| byte.is_ascii_digit()),
+        };
+        if setting == Setting::JsonNumber && kind != Kind::Arguments && !stands_for_number {
+            setting = Setting::Prose;
+        }
         // A part of a number cannot be replaced and leave valid JSON.
-        let is_part = behind(at)[1] == b'-' || rest.get(value.len()) == Some(&b'.');
+        let is_part = matches!(behind(at)[1], b'-' | b'.') || rest.get(value.len()) == Some(&b'.');
         at += value.len();
         if !(setting == Setting::JsonNumber && is_part && value.bytes().all(|byte| byte.is_ascii_digit())) {
             found.push(Found { detector, range, value: value.to_owned(), setting });

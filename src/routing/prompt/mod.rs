@@ -8,6 +8,7 @@ pub use complexity::complexity;
 use crc32fast::Hasher;
 
 use crate::wire::Request;
+use crate::wire::anthropic::without_billing_header;
 use crate::wire::json::{JsonError, Scanner};
 
 /// About a thousand tokens, which is the least that providers cache.
@@ -85,7 +86,7 @@ fn message<'a>(scanner: &mut Scanner<'a>, texts: &mut Texts<'a>) -> Result<Speak
 fn gather<'a>(scanner: &mut Scanner<'a>, texts: &mut Texts<'a>) -> Result<(), JsonError> {
     const MAX_TEXTS: usize = 256;
     match scanner.peek() {
-        Some(b'"') if texts.len() < MAX_TEXTS => scanner.string().map(|text| texts.push(text)),
+        Some(b'"') if texts.len() < MAX_TEXTS => scanner.string().map(|text| texts.push(without_billing_header(text))),
         Some(b'[') => scanner.array(|scanner| gather(scanner, texts)),
         _ => scanner.if_object(|scanner, key| match key {
             b"text" => gather(scanner, texts),

@@ -125,3 +125,15 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_changing_billing_line_does_not_start_a_new_conversation() {
+    let opening = |stamp: u8| {
+        let system = format!(
+            r#"[{{"type":"text","text":"x-anthropic-billing-header: cch={stamp};"}},{{"type":"text","text":"Be brief."}}]"#
+        );
+        let body = format!(r#"{{"model":"m","system":{system},"messages":[{{"role":"user","content":"Hi"}}]}}"#);
+        super::Opening::of(&crate::wire::Request::parse(crate::wire::Endpoint::Messages, body.into()).unwrap())
+    };
+    assert_eq!(opening(1), opening(2));
+}

@@ -37,7 +37,7 @@ pub fn read_request<'a>(request: &'a Request, target: &Target<'_>) -> Translatio
     }
     openai::assign(&mut system, Role::System)?;
     if let Some(Entry { part: Part::Text(text), .. }) = system.first_mut() {
-        *text = without_billing_header(*text);
+        *text = Text(without_billing_header(text.0));
     }
     prompt.entries.splice(..0, system);
     let mut prompt = prompt.complete()?;
@@ -46,11 +46,11 @@ pub fn read_request<'a>(request: &'a Request, target: &Target<'_>) -> Translatio
 }
 
 /// Claude Code opens its system prompt with a line that changes on every call, and would spoil the prompt cache.
-fn without_billing_header(text: Text<'_>) -> Text<'_> {
-    if !text.0.starts_with(b"x-anthropic-billing-header:") {
-        return text;
+pub fn without_billing_header(escaped: &[u8]) -> &[u8] {
+    if !escaped.starts_with(b"x-anthropic-billing-header:") {
+        return escaped;
     }
-    Text(memchr::memmem::find(text.0, b"\\n").and_then(|end| text.0.get(end + 2..)).unwrap_or_default())
+    memchr::memmem::find(escaped, b"\\n").and_then(|end| escaped.get(end + 2..)).unwrap_or_default()
 }
 
 fn format(value: Field<'_>) -> Option<Format<'_>> {

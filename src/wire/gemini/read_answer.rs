@@ -54,9 +54,14 @@ fn candidate<'a>(scanner: &mut Scanner<'a>, events: &mut Events<'a>) -> Result<F
 }
 
 fn part<'a>(scanner: &mut Scanner<'a>, events: &mut Events<'a>) -> Result<(), JsonError> {
-    let [text, thought, signature, call] =
-        fields(scanner, &["text", "thought", "thoughtSignature", "functionCall"], &[])?;
+    let [text, thought, signature, call, media] =
+        fields(scanner, &["text", "thought", "thoughtSignature", "functionCall", "inlineData"], &[])?;
     events.extend(text.text().filled().map(if thought.is_set() { Event::Thought } else { Event::Text }));
+    // No client dialect has a place for an image in an answer, so it goes into the text, as Markdown.
+    if media.is_set() && !thought.is_set() {
+        let [kind, data] = media.pick(&["mimeType", "data"]);
+        events.extend([Text(b"![](data:"), kind.text(), Text(b";base64,"), data.text(), Text(b")")].map(Event::Text));
+    }
     // Only a call's signature is checked on the next turn. One on text would give plain answers an empty thought.
     if call.is_set() {
         let [id, name, arguments] = call.pick(&["id", "name", "args"]);

@@ -131,3 +131,17 @@ async fn it_can_refuse_instead() {
     received.assert_ends_in_error();
     assert_eq!(received.content(), "Try ");
 }
+
+#[tokio::test]
+async fn lists_and_text_that_starts_like_json_are_masked_and_keep_their_form() {
+    let main = sound_provider().await;
+    let gateway = Setup::standard(&main).route("plugins: [{ redact: {} }]").start().await;
+    for (sent, masked) in [
+        ("名单：1.13812345678 2.11010519491231002X", "名单：1.[PHONE_1] 2.[CHINESE_ID_1]"),
+        (r#" [{"phone":13812345678}]"#, r#" [{"phone":"[PHONE_1]"}]"#),
+        ("{'email': 'a@b.com'}", "{'email': '[EMAIL_1]'}"),
+    ] {
+        gateway.chat().saying(sent).send().await.assert_answered();
+        assert_eq!(last_request(&main).json()["messages"][0]["content"], masked);
+    }
+}
