@@ -6,6 +6,8 @@ pub mod call;
 pub mod cli;
 pub mod config;
 pub mod fleet;
+#[cfg(feature = "knowledge")]
+pub mod knowledge;
 pub mod limits;
 pub mod model;
 pub mod money;

@@ -146,6 +146,10 @@ impl Lookup<'_> {
         if let Ok(provider) = utf8_percent_encode(&entry.origin.provider, CONTROLS).to_string().try_into() {
             headers.insert("x-tokenweir-provider", provider);
         }
+        let kept = entry.origin.headers.iter();
+        headers.extend(
+            kept.filter_map(|(name, value)| Some((http::HeaderName::try_from(name).ok()?, value.try_into().ok()?))),
+        );
         status.stamp(Answer { origin: Some(entry.origin.clone()), ..Answer::ok(headers, body) })
     }
 
@@ -225,7 +229,8 @@ impl Lookup<'_> {
 
     /// Stores an answer that the operator supplied.
     fn plant(&self, call: &Call, key: Key, asked: Option<Asked>, body: &Bytes) -> Answer {
-        let origin = Origin { provider: "import".into(), model: call.request.facts().model.clone() };
+        let origin =
+            Origin { provider: "import".into(), model: call.request.facts().model.clone(), headers: Vec::new() };
         let intake = self.intake(call, Wanted::Answer(key, None));
         if intake.put(key, asked, &Content::Plain(body.clone()), &origin).is_none() {
             return not_kept(call, "it is larger than `cache.max_entry`, or was purged meanwhile");

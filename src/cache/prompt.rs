@@ -19,7 +19,9 @@ impl<'a> Prompt<'a> {
             Endpoint::Chat | Endpoint::Messages => "messages",
             Endpoint::Responses => "input",
             Endpoint::Completions => "prompt",
-            Endpoint::Embeddings | Endpoint::CountTokens | Endpoint::Compact => return Self::default(),
+            Endpoint::Embeddings | Endpoint::CountTokens | Endpoint::Compact | Endpoint::Rerank => {
+                return Self::default();
+            }
         };
         let Some(turns) = request.get(field) else { return Self::default() };
         if turns.is_string() || request.endpoint() == Endpoint::Completions {

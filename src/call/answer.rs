@@ -29,6 +29,8 @@ pub struct Origin {
     pub provider: Arc<str>,
     /// The name that the provider was asked for.
     pub model: Arc<str>,
+    /// The headers that plugins set on the miss, such as the sources of what they added. A hit repeats them.
+    pub headers: Vec<(String, String)>,
 }
 
 pub enum Body {

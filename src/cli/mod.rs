@@ -10,6 +10,8 @@ mod explain;
 mod explain_choice;
 mod explain_spending;
 mod import;
+#[cfg(feature = "knowledge")]
+mod kb;
 mod key;
 mod manual;
 mod models;
@@ -58,6 +60,10 @@ enum Command {
     /// Purge, export, import or evaluate the cache
     #[command(subcommand)]
     Cache(cache::Command),
+    /// Index, search, check and roll back knowledge bases
+    #[cfg(feature = "knowledge")]
+    #[command(subcommand)]
+    Kb(kb::Command),
     /// Manage the models that run in the gateway
     #[command(subcommand)]
     Models(models::Command),
@@ -84,6 +90,8 @@ pub fn main() -> ExitCode {
         Command::Import(command) => import::run(command),
         Command::Key(command) => key::run(command),
         Command::Cache(command) => cache::run(command),
+        #[cfg(feature = "knowledge")]
+        Command::Kb(command) => kb::run(command),
         Command::Models(command) => models::run(command),
     };
     outcome.map_or_else(

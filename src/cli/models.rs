@@ -37,5 +37,8 @@ pub fn run(Command::Pull { config, mut names }: Command) -> Outcome {
 
 fn used_by(snapshot: &Snapshot) -> impl Iterator<Item = ModelSource> {
     let caches = snapshot.routes.routes().filter_map(|route| snapshot.cache_policy(route));
-    caches.filter_map(|policy| policy.semantic.as_ref()?.model().cloned())
+    let models = caches.filter_map(|policy| policy.semantic.as_ref()?.model().cloned());
+    #[cfg(feature = "knowledge")]
+    let models = models.chain(crate::knowledge::Settings::models_of(&snapshot.config));
+    models
 }

@@ -7,6 +7,7 @@ mod canary;
 mod discovery;
 mod error;
 mod jwt;
+mod knowledge;
 mod load;
 mod plugin;
 mod price;
@@ -36,6 +37,7 @@ pub use canary::CanaryConfig;
 pub use discovery::{Discover, Headroom, HealthCheck};
 pub use error::{ConfigError, Located, Place, suggest};
 pub use jwt::{JwksSource, JwtConfig};
+pub use knowledge::{KnowledgeConfig, KnowledgeModel, KnowledgeReranker};
 pub use load::read_text;
 pub use plugin::{OnError, PluginConfig};
 pub use price::{PriceConfig, PriceListConfig};
@@ -90,6 +92,7 @@ pub struct Config {
     pub providers: BTreeMap<String, ProviderConfig>,
     /// For every route, ahead of its own.
     pub plugins: Vec<PluginConfig>,
+    pub knowledge: BTreeMap<String, KnowledgeConfig>,
     pub routes: Vec<RouteConfig>,
     pub tenants: BTreeMap<String, TenantConfig>,
     /// By model, or by `provider/model`. The model may be a glob.
@@ -128,6 +131,7 @@ impl Default for Config {
             fixed: Vec::new(),
             providers: BTreeMap::new(),
             plugins: Vec::new(),
+            knowledge: BTreeMap::new(),
             routes: Vec::new(),
             tenants: BTreeMap::new(),
             prices: BTreeMap::new(),

@@ -12,6 +12,8 @@ mod hub;
 mod index;
 mod pool;
 mod queue;
+mod reranker;
+mod shared;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -24,6 +26,7 @@ pub use encoder::OnnxGraph;
 pub use files::LoadError;
 pub use hub::{Hub, PullError};
 pub use index::{IndexError, Neighbour, VectorIndex};
-pub use pool::{EmbedderPool, ModelState, PoolOptions};
+pub use pool::{EmbedderPool, ModelState, PoolOptions, spawn_low_priority};
 pub use queue::Urgency;
+pub use reranker::{DEFAULT_RERANKER, Pair, Reranker};
 pub use source::{DEFAULT_EMBEDDER, InvalidModelName, ModelName, ModelSource};

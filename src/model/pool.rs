@@ -170,7 +170,7 @@ impl Loader {
     }
 }
 
-fn spawn_low_priority(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+pub fn spawn_low_priority(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
     let thread = thread::Builder::new().name(name.to_owned()).spawn(move || {
         // Only on Linux does niceness belong to a thread; elsewhere this would slow the whole gateway.
         if cfg!(target_os = "linux")

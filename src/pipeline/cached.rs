@@ -35,6 +35,7 @@ impl Pipeline {
         for semantic in self.cache_policies().filter_map(|policy| policy.semantic.as_ref()) {
             self.services.cache.matcher.prepare(semantic);
         }
+        self.snapshot.plugins.all().iter().for_each(|instance| instance.plugin.start());
     }
 
     pub fn takes_cached_route(&self, call: &Call) -> Result<bool, ApiError> {

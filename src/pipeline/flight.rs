@@ -161,8 +161,11 @@ impl<'a> Flight<'a> {
                 Body::Stream(Box::new(Live::new(held, events, bill, dialect, self.route.timeouts, deadline)))
             }
         };
-        let origin = (!self.candidate.is_canary())
-            .then(|| Origin { provider: provider.name.clone(), model: self.model().clone() });
+        let origin = (!self.candidate.is_canary()).then(|| Origin {
+            provider: provider.name.clone(),
+            model: self.model().clone(),
+            headers: Vec::new(),
+        });
         Answer { status, origin, ..Answer::ok(headers, body) }
     }
 

@@ -55,6 +55,11 @@ impl Pipeline {
             recorder.revise(&call);
         }
         let mut answer = self.ask_provider(call, route).await?;
+        if let Some(origin) = &mut answer.origin {
+            let texts =
+                headers.iter().filter_map(|(name, value)| Some((name.to_string(), value.to_str().ok()?.into())));
+            origin.headers.extend(texts);
+        }
         answer.headers.extend(headers);
         Ok(answer)
     }

@@ -157,7 +157,7 @@ fn supply_cap(request: &mut Request, tokens: u64) -> Result<(), ApiError> {
         Endpoint::Chat => "max_completion_tokens",
         Endpoint::Responses => "max_output_tokens",
         Endpoint::Completions | Endpoint::Messages => "max_tokens",
-        Endpoint::Embeddings | Endpoint::CountTokens | Endpoint::Compact => return Ok(()),
+        Endpoint::Embeddings | Endpoint::CountTokens | Endpoint::Compact | Endpoint::Rerank => return Ok(()),
     };
     // Some servers read -1 as "no limit".
     for unbounded in OUTPUT_CAP_FIELDS {

@@ -33,6 +33,8 @@ pub struct Chains {
 
 impl Chains {
     pub fn compile(config: &Config) -> Result<Self, ConfigError> {
+        #[cfg(feature = "knowledge")]
+        crate::knowledge::Settings::all(config)?;
         let mut chains = Self::default();
         let everywhere = chains.add(config, &config.plugins)?;
         for route in &config.routes {

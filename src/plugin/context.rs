@@ -143,6 +143,11 @@ impl Context<'_> {
         self.effects.answers
     }
 
+    /// Only ever true for a plugin that [handles that itself](super::Plugin::handles_skip).
+    pub fn is_skipped(&self) -> bool {
+        self.instance.is_skipped()
+    }
+
     /// True in `tokenweir explain`, where a plugin should change nothing outside the request.
     pub fn is_rehearsal(&self) -> bool {
         self.effects.rehearsal

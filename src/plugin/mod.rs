@@ -8,6 +8,8 @@ mod chain;
 mod context;
 mod conversation;
 mod host;
+#[cfg(feature = "knowledge")]
+mod knowledge;
 mod member;
 mod miss;
 mod output;
@@ -48,6 +50,16 @@ pub trait Plugin: Send + Sync + 'static {
     /// For one run of one hook, unless the entry has a `timeout`. Only a hook that awaits can be cut short.
     fn timeout(&self) -> Duration {
         Duration::from_secs(30)
+    }
+
+    /// Runs when a gateway begins to serve with this entry, and never in `tokenweir check`: the place to open files
+    /// and start background work.
+    fn start(&self) {}
+
+    /// Whether its hooks still run while an operator has it skipped, so that it can tell the client or refuse. It
+    /// must then ask [`Context::is_skipped`].
+    fn handles_skip(&self) -> bool {
+        false
     }
 
     /// Runs once for a request, before the cache, whatever routes it takes later.

@@ -12,6 +12,8 @@ const BUILT_IN: &[Registration] = &[
     Registration { kind: "script", build: script::build },
     Registration { kind: "callout", build: callout::build },
     Registration { kind: "redact", build: redact::build },
+    #[cfg(feature = "knowledge")]
+    Registration { kind: "knowledge", build: super::knowledge::build },
 ];
 
 static ADDED: Mutex<Vec<Registration>> = Mutex::new(Vec::new());

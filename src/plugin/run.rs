@@ -65,7 +65,8 @@ impl Run {
     pub async fn enter(&mut self, chain: &[Arc<Instance>]) -> Next {
         let model = self.call.request.facts().model.clone();
         for instance in chain {
-            if self.has_met(instance) || instance.is_skipped() || self.call.calling_plugins.contains(&instance.id) {
+            let is_skipped = instance.is_skipped() && !instance.plugin.handles_skip();
+            if self.has_met(instance) || is_skipped || self.call.calling_plugins.contains(&instance.id) {
                 continue;
             }
             let position = self.members.list.len();

@@ -53,7 +53,7 @@ impl Vendor {
             (ProviderKind::Anthropic, ..) => Dialect::Anthropic,
             (ProviderKind::Gemini, ..) => Dialect::Gemini,
             (ProviderKind::Bedrock, ..) => Dialect::Bedrock,
-            (_, Endpoint::Embeddings, _) | (.., Some(Api::Chat)) => Dialect::Chat,
+            (_, Endpoint::Embeddings | Endpoint::Rerank, _) | (.., Some(Api::Chat)) => Dialect::Chat,
             (.., Some(Api::Responses)) | (_, Endpoint::Responses | Endpoint::Compact, None) => Dialect::Responses,
             _ => Dialect::Chat,
         }

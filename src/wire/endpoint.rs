@@ -43,6 +43,8 @@ pub enum Endpoint {
     Messages,
     CountTokens,
     Compact,
+    /// Only the gateway calls this, for a knowledge base. A client's call to that path passes through.
+    Rerank,
 }
 
 impl Endpoint {
@@ -73,12 +75,13 @@ impl Endpoint {
             Self::Messages => "/messages",
             Self::CountTokens => "/messages/count_tokens",
             Self::Compact => "/responses/compact",
+            Self::Rerank => "/rerank",
         }
     }
 
     pub fn dialect(self) -> Dialect {
         match self {
-            Self::Chat | Self::Completions | Self::Embeddings => Dialect::Chat,
+            Self::Chat | Self::Completions | Self::Embeddings | Self::Rerank => Dialect::Chat,
             Self::Responses | Self::Compact => Dialect::Responses,
             Self::Messages | Self::CountTokens => Dialect::Anthropic,
         }
@@ -86,6 +89,6 @@ impl Endpoint {
 
     /// Whether a call here produces output tokens.
     pub fn generates(self) -> bool {
-        !matches!(self, Self::Embeddings | Self::CountTokens)
+        !matches!(self, Self::Embeddings | Self::CountTokens | Self::Rerank)
     }
 }

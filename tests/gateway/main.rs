@@ -27,6 +27,8 @@ mod hedging;
 mod import;
 mod jwt;
 mod keys;
+#[cfg(feature = "knowledge")]
+mod knowledge;
 mod ledger;
 mod limits;
 mod packaging;

@@ -25,7 +25,7 @@ pub fn to_plain(endpoint: Endpoint, recording: &Recording) -> Option<Vec<u8>> {
         Endpoint::Chat | Endpoint::Completions => chat::assemble(endpoint, &events),
         Endpoint::Responses => responses::assemble(&events),
         Endpoint::Messages => messages::assemble(&events),
-        Endpoint::Embeddings | Endpoint::CountTokens | Endpoint::Compact => None,
+        Endpoint::Embeddings | Endpoint::CountTokens | Endpoint::Compact | Endpoint::Rerank => None,
     };
     Some(answer?.to_bytes())
 }
@@ -36,7 +36,7 @@ pub fn to_stream(endpoint: Endpoint, body: &[u8]) -> Option<Vec<u8>> {
         Endpoint::Chat | Endpoint::Completions => chat::spread(endpoint, answer, &mut stream),
         Endpoint::Responses => responses::spread(answer, &mut stream),
         Endpoint::Messages => messages::spread(answer, &mut stream),
-        Endpoint::Embeddings | Endpoint::CountTokens | Endpoint::Compact => None,
+        Endpoint::Embeddings | Endpoint::CountTokens | Endpoint::Compact | Endpoint::Rerank => None,
     }?;
     Some(stream.bytes)
 }

@@ -13,7 +13,7 @@ use super::errand::Errand;
 use super::settings::Embedder;
 use crate::cache::key::Key;
 use crate::call::Call;
-use crate::model::{EmbedderPool, Embedding, Hub, ModelSource, ModelState, PoolOptions, Urgency};
+use crate::model::{EmbedderPool, Embedding, ModelSource, ModelState, Urgency};
 use crate::wire::Endpoint;
 use crate::wire::json::{Json, quote};
 
@@ -45,10 +45,10 @@ impl Vectors {
     pub fn pool(&self, source: &ModelSource) -> Option<Arc<EmbedderPool>> {
         let mut pools = self.pools.lock();
         if !pools.contains_key(source) {
-            let started = EmbedderPool::start(Hub::from_env(), source.clone(), &PoolOptions::default());
+            let started = EmbedderPool::shared(source);
             let pool =
                 started.inspect_err(|error| log::error!("cannot start the embedder for {source}: {error}")).ok()?;
-            pools.insert(source.clone(), Arc::new(pool));
+            pools.insert(source.clone(), pool);
         }
         pools.get(source).cloned()
     }

@@ -52,7 +52,12 @@ impl Encoder {
 
     /// The hidden states, end to end.
     pub fn run(&self, ids: &[u32]) -> Result<Vec<f32>, Failure> {
-        let input = self.look_up(ids)?;
+        self.run_pair(ids, ids.len())
+    }
+
+    /// The tokens from `second_start` on are of the second type.
+    pub fn run_pair(&self, ids: &[u32], second_start: usize) -> Result<Vec<f32>, Failure> {
+        let input = self.look_up(ids, second_start)?;
         let input = ValueView::from_shape([ids.len(), self.architecture.width], &input)?;
         let options = RunOptions::default().with_thread_pool(Some(ONE_THREAD.with(Arc::clone)));
         let (_, hidden) = self.layers.run_one(input.into(), Some(options))?.into_shape_vec::<f32, 2>()?;
@@ -60,11 +65,14 @@ impl Encoder {
     }
 
     /// For each token, the sum of its rows in the three embedding tables.
-    fn look_up(&self, ids: &[u32]) -> Result<Vec<f32>, LoadError> {
-        let token_type = self.weights.read_rows(self.token_types, 0, 1)?;
+    fn look_up(&self, ids: &[u32], second_start: usize) -> Result<Vec<f32>, LoadError> {
+        let mut token_type = self.weights.read_rows(self.token_types, 0, 1)?;
         let positions = self.weights.read_rows(self.positions, self.architecture.first_position, ids.len())?;
         let mut sums = Vec::with_capacity(ids.len() * self.architecture.width);
-        for (&id, position) in ids.iter().zip(positions.chunks_exact(token_type.len())) {
+        for (index, (&id, position)) in ids.iter().zip(positions.chunks_exact(token_type.len())).enumerate() {
+            if index == second_start {
+                token_type = self.weights.read_rows(self.token_types, 1, 1)?;
+            }
             let word = self.weights.read_rows(self.words, id as usize, 1)?;
             sums.extend(floats(&word).zip(floats(&token_type)).zip(floats(position)).map(|((a, b), c)| a + b + c));
         }
@@ -88,6 +96,6 @@ fn compile(graph: OnnxGraph) -> Result<Model, Failure> {
     Ok(options.load(graph.model.write_buf()?)?)
 }
 
-fn floats(bytes: &[u8]) -> impl Iterator<Item = f32> {
+pub fn floats(bytes: &[u8]) -> impl Iterator<Item = f32> {
     bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes)
 }

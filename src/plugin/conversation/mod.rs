@@ -116,6 +116,7 @@ fn field_names(endpoint: Endpoint) -> (Option<&'static str>, &'static str) {
         Endpoint::Chat => (None, "messages"),
         Endpoint::Completions => (None, "prompt"),
         Endpoint::Embeddings => (None, "input"),
+        Endpoint::Rerank => (None, "documents"),
         Endpoint::Responses | Endpoint::Compact => (Some("instructions"), "input"),
         Endpoint::Messages | Endpoint::CountTokens => (Some("system"), "messages"),
     }

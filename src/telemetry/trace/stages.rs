@@ -188,6 +188,7 @@ fn operation(endpoint: Endpoint, kind: ProviderKind) -> &'static str {
         Endpoint::Compact => "compact",
         _ if kind == ProviderKind::Gemini => "generate_content",
         Endpoint::Chat | Endpoint::Responses | Endpoint::Messages => "chat",
+        Endpoint::Rerank => "rerank",
     }
 }
 

@@ -94,7 +94,7 @@ pub fn adapt(request: &Request, target: &Target<'_>) -> Vec<Edit> {
         Endpoint::Chat => chat::adapt(request, target.quirks, &mut edits),
         Endpoint::Responses | Endpoint::Compact => responses::adapt(request, &mut edits),
         Endpoint::Messages | Endpoint::CountTokens => anthropic::adapt(request, &mut edits),
-        Endpoint::Completions | Endpoint::Embeddings => {}
+        Endpoint::Completions | Endpoint::Embeddings | Endpoint::Rerank => {}
     }
     if !target.drop_tools.is_empty() {
         let tools = Field(request.get("tools"));
