@@ -72,12 +72,15 @@ async fn cpu(gateway: &ProcessTree) -> Result<()> {
         let text = format!("{name}. {}", "The carrier has not scanned the order since it left.\n".repeat(bytes / 53));
         ask(&mut Connection::open(PROXY).await?, chat("exact", &text, stream), "miss").await?;
         print!("  {name:<16}");
+        let each = |spent: Duration| spent.as_secs_f64() * 1e6 / count as f64;
         for (model, verdict, label) in [("proxied", "", "proxied"), ("exact", "hit", "exact hit")] {
             let (body, before) = (chat(model, &text, stream), gateway.cpu_time()?);
             flood(0..count, |_| body.clone(), verdict).await?;
-            print!("{label} {:<8.1}", (gateway.cpu_time()? - before).as_secs_f64() * 1e6 / count as f64);
+            print!("{label} {:<8.1}", each(gateway.cpu_time()? - before));
         }
-        println!();
+        let before = gateway.cpu_time()?;
+        flood(0..count, |serial| chat("missed", &format!("{text}{serial}"), stream), "miss").await?;
+        println!("miss {:.1}", each(gateway.cpu_time()? - before));
     }
     Ok(())
 }

@@ -11,6 +11,8 @@ providers:
 routes:
   - { model: proxied, targets: { provider: main } }
   - { model: exact, targets: { provider: main }, cache: { match: exact } }
+  # Its entries are gone before those of `strict` are counted.
+  - { model: missed, targets: { provider: main }, cache: { match: exact, ttl: 1s } }
   - { model: strict, targets: { provider: main }, cache: { match: semantic } }
   - { model: similarity, targets: { provider: main }, cache: { match: semantic, accept: similarity, threshold: 1 } }
 

@@ -78,8 +78,11 @@ impl Labels {
 
     /// False, and unchanged, if there is no room for them all.
     pub(super) fn add(&mut self, tags: &[Box<str>]) -> bool {
-        let new: Vec<_> = tags.iter().filter(|tag| !self.tags.contains(tag)).cloned().collect();
-        let fits = self.tags.len() + new.len() <= Self::MAX_TAGS;
+        let mut new: Vec<_> = tags.iter().filter(|tag| !self.tags.contains(tag)).cloned().collect();
+        new.sort();
+        new.dedup();
+        let fits =
+            self.tags.len() + new.len() <= Self::MAX_TAGS && new.iter().all(|tag| tag.len() <= Self::MAX_TAG_BYTES);
         self.tags.extend(new.into_iter().filter(|_| fits));
         fits
     }

@@ -34,6 +34,12 @@ pub struct Intake {
 }
 
 impl Intake {
+    /// Adds tags to the answer to come. False if they do not fit, or a purge has covered it.
+    pub fn tag(&self, tags: &[Box<str>]) -> bool {
+        let mut labels = self.labels.lock();
+        labels.add(tags) && !self.cache.store.was_purged(&labels, self.epoch)
+    }
+
     /// Stores a provider's answer, if it is the route's own model's and has been asked for often enough.
     pub fn keep(&self, content: &Content, origin: &Origin) {
         let Self { cache, policy, .. } = self;

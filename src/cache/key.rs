@@ -50,6 +50,12 @@ impl TryFrom<String> for Key {
     }
 }
 
+#[derive(Clone, Copy)]
+struct Hole {
+    start: usize,
+    length: usize,
+}
+
 /// Every part is delimited, so no two sequences of parts give the same bytes.
 pub struct KeyWriter(Vec<u8>);
 
@@ -84,7 +90,12 @@ impl KeyWriter {
 
     /// Writes a value without its white space, key order and choice of escapes. `hole` is a part of it to leave out.
     pub fn json(&mut self, value: Json<'_>, hole: Option<Json<'_>>) -> &mut Self {
-        let hole = hole.and_then(|hole| hole.raw().as_ptr().addr().checked_sub(value.raw().as_ptr().addr()));
+        if let ([b'"', text @ .., b'"'], None) = (value.raw(), hole) {
+            self.string(text);
+            return self;
+        }
+        let start = |hole: Json<'_>| hole.raw().as_ptr().addr().checked_sub(value.raw().as_ptr().addr());
+        let hole = hole.and_then(|hole| Some(Hole { start: start(hole)?, length: hole.raw().len() }));
         if self.value(&mut Scanner::new(value.raw()), hole).is_err() {
             self.bytes(value.raw());
         }
@@ -95,9 +106,18 @@ impl KeyWriter {
         Key::of(&self.0)
     }
 
-    fn value(&mut self, scanner: &mut Scanner<'_>, hole: Option<usize>) -> Result<(), JsonError> {
-        match scanner.peek() {
-            _ if hole == Some(scanner.position()) => scanner.value().map(|_| self.0.push(b'?')),
+    pub fn written(&self) -> &[u8] {
+        &self.0
+    }
+
+    fn value(&mut self, scanner: &mut Scanner<'_>, hole: Option<Hole>) -> Result<(), JsonError> {
+        let first = scanner.peek();
+        if let Some(hole) = hole.filter(|hole| hole.start == scanner.position()) {
+            scanner.skip(hole.length);
+            self.0.push(b'?');
+            return Ok(());
+        }
+        match first {
             Some(b'"') => scanner.string().map(|text| self.string(text)),
             Some(b'{') => self.object(scanner, hole),
             Some(b'[') => {
@@ -114,7 +134,7 @@ impl KeyWriter {
         }
     }
 
-    fn object(&mut self, scanner: &mut Scanner<'_>, hole: Option<usize>) -> Result<(), JsonError> {
+    fn object(&mut self, scanner: &mut Scanner<'_>, hole: Option<Hole>) -> Result<(), JsonError> {
         self.0.push(b'{');
         let start = self.0.len();
         let mut members: SmallVec<[(Range<usize>, usize); 8]> = SmallVec::new();

@@ -17,6 +17,7 @@ use super::flight::Boarding;
 use super::intake::{Intake, Wanted};
 use super::key::Key;
 use super::metrics::Status;
+use super::policy::context;
 use super::prompt::Prompt;
 use super::store::{Epoch, Stored};
 use super::{Cache, Policy, batch};
@@ -38,26 +39,39 @@ impl Cache {
     /// `may_use` says whether the caller may use a provider. Every miss goes on through the call's own gateway.
     pub async fn answer(self: &Arc<Self>, policy: &Arc<Policy>, call: Call, may_use: impl Fn(&str) -> bool) -> Answer {
         let Directives { no_store, max_age } = Directives::of(&call.headers);
-        let prompt = Prompt::of(&call.request);
         let tags = match directives::tags(&call) {
             Ok(tags) => tags,
             Err(error) => return Answer::error(&error, call.request.endpoint().dialect()),
         };
         let (max_age, now, epoch) = (max_age.min(policy.ttl), Timestamp::now(), self.store.epoch());
         let lookup = Lookup { cache: self, policy, tags, max_age, now, epoch };
-        if no_store || !policy.admits(&call, &prompt) {
-            drop(prompt);
+        if no_store || call.cache.bypass {
+            return lookup.bypass(call).await;
+        }
+        let setting = policy.setting(&call, may_use);
+        let alias = self.aliases.of(&call.request, &setting, policy.edition);
+        if call.cache.seed.is_none()
+            && let Some(stored) = alias.and_then(|alias| lookup.fresh(&self.aliases.key(&alias)?))
+            && let Some(answer) = lookup.serve(&call, &stored, Status::Hit)
+        {
+            lookup.look_after(call, &stored);
+            return answer;
+        }
+        let prompt = Prompt::of(&call.request);
+        let (is_admitted, question) = (policy.admits(&call, &prompt), prompt.question());
+        drop(prompt);
+        if !is_admitted {
             return lookup.bypass(call).await;
         }
         if let Some(input) = batch::input(&call.request) {
-            let inputs = batch::keys(policy.context(&call, Some(input), may_use), input);
-            drop(prompt);
+            let inputs = batch::keys(context(setting, &call.request, Some(input)), input);
             return Box::pin(lookup.embeddings(call, inputs)).await;
         }
-        let question = prompt.question();
-        drop(prompt);
-        let context = policy.context(&call, question, may_use);
+        let context = context(setting, &call.request, question);
         let key = question.map_or(context, |question| context.with(question));
+        if let Some(alias) = alias {
+            self.aliases.note(alias, key);
+        }
         if call.cache.seed.is_none()
             && let Some(stored) = lookup.find(&[key]).await.pop().flatten()
             && let Some(answer) = lookup.serve(&call, &stored, Status::Hit)
@@ -127,12 +141,9 @@ impl Lookup<'_> {
         Some(self.hit(call, entry, body, entry.usage, status))
     }
 
-    /// Gives the entry this request's tags too, so that their purge reaches it. False if they do not fit.
-    pub fn tag(&self, Stored { entry, listing, .. }: &Stored) -> bool {
-        entry.labels.has_all(&self.tags) || {
-            let mut tagged = entry.clone();
-            tagged.labels.add(&self.tags) && self.cache.store.put(&Stored::new(tagged, listing.clone()), self.epoch)
-        }
+    /// Gives the entry this request's tags too, so that their purge reaches it. False if it could not.
+    pub fn tag(&self, stored: &Stored) -> bool {
+        stored.entry.labels.has_all(&self.tags) || self.cache.store.tag(&stored.entry, &self.tags, self.epoch)
     }
 
     pub fn hit(&self, call: &Call, entry: &Entry, body: Body, saved: Usage, status: Status) -> Answer {

@@ -4,6 +4,7 @@
 //! boards a `flight`, whose answer an `intake` turns into an `entry` of the `store`. `semantic` finds entries
 //! by other wordings, which `question` checks.
 
+mod alias;
 mod batch;
 mod codec;
 mod convert;
@@ -45,6 +46,7 @@ use crate::telemetry::Telemetry;
 pub struct Cache {
     pub store: Store,
     pub matcher: Matcher,
+    aliases: alias::Aliases,
     flights: flight::Flights,
     sightings: sightings::Sightings,
     metrics: metrics::CacheMetrics,
@@ -58,6 +60,7 @@ impl Cache {
         Ok(Arc::new(Self {
             store: Store::new(limits.memory.0),
             matcher: Matcher::default(),
+            aliases: alias::Aliases::default(),
             flights: flight::Flights::default(),
             sightings: sightings::Sightings::default(),
             metrics: metrics::CacheMetrics::new(&telemetry.metrics)?,

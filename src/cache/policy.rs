@@ -1,6 +1,7 @@
 //! One route's cache settings, compiled: which requests may be cached, and under which key.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use http::HeaderName;
@@ -29,9 +30,13 @@ const PRESENT_MOMENT: &str = "now,today,tonight,tomorrow,yesterday,latest,curren
 /// Those of the headers that reach every provider which can change its answer.
 const DECISIVE_HEADERS: [&str; 4] = ["accept-language", "anthropic-beta", "anthropic-version", "openai-beta"];
 
+static EDITIONS: AtomicU64 = AtomicU64::new(0);
+
 pub struct Policy {
     pub route: Arc<str>,
     pub(super) route_index: usize,
+    /// Differs for each compilation, since a reload can change what is admitted and keep the keys.
+    pub(super) edition: u64,
     pub(super) ttl: Duration,
     pub(super) admit_after: u8,
     pub(super) refresh: Option<CacheRefresh>,
@@ -61,6 +66,7 @@ impl Policy {
         Ok(Some(Arc::new(Self {
             route: route.name.clone(),
             route_index: route.index,
+            edition: EDITIONS.fetch_add(1, Relaxed),
             ttl: cache.ttl.0,
             admit_after: cache.admit_after.get(),
             refresh: cache.refresh,
@@ -76,16 +82,20 @@ impl Policy {
         })))
     }
 
+    /// Goes only by what an alias covers.
     pub(super) fn admits(&self, call: &Call, prompt: &Prompt<'_>) -> bool {
         let request = &call.request;
         let is_about_now = |words: &Regex| {
-            prompt.texts.iter().filter_map(|text| text.as_str()).any(|text| words.is_match(text.as_bytes()))
+            prompt.texts.iter().filter_map(|text| text.as_str()).any(|text| {
+                let mut text = text.into_owned();
+                text.make_ascii_lowercase();
+                words.is_match(&text)
+            })
         };
         let involves_provider = |(model, edits): &(Option<Arc<str>>, Vec<Edit>)| {
             stateful::involves_provider(request, edits, model.as_ref().unwrap_or(&request.facts().model))
         };
-        !call.cache.bypass
-            && !matches!(request.endpoint(), Endpoint::CountTokens | Endpoint::Compact)
+        !matches!(request.endpoint(), Endpoint::CountTokens | Endpoint::Compact)
             && (self.scope != CacheScope::Conversation || conversation(call).is_some())
             && !self.targets.iter().any(involves_provider)
             && !self.present_moment.as_ref().is_some_and(is_about_now)
@@ -96,8 +106,8 @@ impl Policy {
         self.targets.iter().any(|(model, _)| model.as_deref().unwrap_or(requested) == &*origin.model)
     }
 
-    /// The key of everything about a call but `hole`.
-    pub(super) fn context(&self, call: &Call, hole: Option<Json<'_>>, may_use: impl Fn(&str) -> bool) -> Key {
+    /// The start of a key: everything about a call but its body.
+    pub(super) fn setting(&self, call: &Call, may_use: impl Fn(&str) -> bool) -> KeyWriter {
         let mut key = KeyWriter::default();
         key.bytes(&self.digest.0).text(call.request.endpoint().path());
         let tenant = call.caller.tenant_name.as_deref().unwrap_or("");
@@ -114,8 +124,8 @@ impl Policy {
         for material in &call.cache.key_material {
             key.text(material);
         }
-        write_fields(&call.request, hole, key.end());
-        key.finish()
+        key.end();
+        key
     }
 
     /// In forwarding mode every header reaches the provider, and any of them could be the credential.
@@ -135,8 +145,8 @@ fn conversation(call: &Call) -> Option<&[u8]> {
     call.headers.get(CONVERSATION_HEADER).map(|name| name.as_bytes()).filter(|name| !name.is_empty())
 }
 
-/// Every field but those that only choose the answer's form.
-fn write_fields(request: &Request, hole: Option<Json<'_>>, key: &mut KeyWriter) {
+/// The key of a setting and a body, without `hole` and the fields that only choose the answer's form.
+pub(super) fn context(mut key: KeyWriter, request: &Request, hole: Option<Json<'_>>) -> Key {
     let mut fields: SmallVec<[_; 8]> = request.fields().filter(|(name, _)| name != "stream").collect();
     fields.sort_by(|one, other| one.0.cmp(&other.0));
     for (name, value) in fields {
@@ -150,6 +160,7 @@ fn write_fields(request: &Request, hole: Option<Json<'_>>, key: &mut KeyWriter) 
             key.end().bytes(option).json(value, None);
         }
     }
+    key.finish()
 }
 
 /// Provider keys are left out, so that rotating one keeps the entries.
@@ -192,11 +203,17 @@ fn present_moment(cache: &CacheConfig) -> Result<Option<Regex>, ConfigError> {
     let pattern = |word: &str| {
         // "now" is not in "know", but Chinese has no spaces to go by.
         let edge = |letter: Option<char>| letter.filter(char::is_ascii_alphanumeric).map_or("", |_| r"(?-u:\b)");
-        let letters: String = word.chars().map(|letter| format!(r"\x{{{:x}}}", u32::from(letter))).collect();
+        let letters: String = word.chars().map(in_either_case).collect();
         format!("{}{letters}{}", edge(word.chars().next()), edge(word.chars().next_back()))
     };
-    let any = format!("(?i){}", words.into_iter().map(pattern).collect::<Vec<_>>().join("|"));
+    let any = words.into_iter().map(pattern).collect::<Vec<_>>().join("|");
     Regex::new(&any).map(Some).map_err(|error| cache.place.error(format!("{error}. List fewer `bypass_words`.")))
+}
+
+/// The text's ASCII is put in lower case first: plain literals are found many times faster than those of any case.
+fn in_either_case(letter: char) -> String {
+    let escaped = format!(r"\x{{{:x}}}", u32::from(letter.to_ascii_lowercase()));
+    if letter.is_ascii() { escaped } else { format!("(?i:{escaped})") }
 }
 
 fn check(config: &Config, route: &RouteConfig, cache: &CacheConfig) -> Result<(), ConfigError> {

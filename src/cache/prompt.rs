@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::wire::json::Json;
+use crate::wire::json::{Json, Scanner};
 use crate::wire::{Endpoint, Request};
 
 #[derive(Default)]
@@ -27,22 +27,15 @@ impl<'a> Prompt<'a> {
         if turns.is_string() || request.endpoint() == Endpoint::Completions {
             return Self::from_content(turns);
         }
-        let mut prompt = Self::default();
-        for turn in turns.items() {
-            let (mut from_user, mut content) = (false, None);
-            for (name, value) in turn.members() {
-                match name {
-                    b"role" => from_user = value.raw() == br#""user""#,
-                    b"content" => content = Some(value),
-                    _ => {}
-                }
-            }
-            match content.filter(|_| from_user).map(Self::from_content) {
-                Some(said) if !said.texts.is_empty() => prompt = said,
-                _ => prompt.alone = false,
-            }
-        }
-        prompt
+        let said = user_contents(turns);
+        let mut latest_first = said.iter().rev().map(|content| content.map(Self::from_content)).enumerate();
+        let latest = latest_first.find_map(|(later_turns, prompt)| {
+            prompt.filter(|prompt| !prompt.texts.is_empty()).map(|prompt| (later_turns, prompt))
+        });
+        latest.map_or_else(Self::default, |(later_turns, prompt)| Self {
+            alone: prompt.alone && later_turns == 0,
+            ..prompt
+        })
     }
 
     fn from_content(content: Json<'a>) -> Self {
@@ -58,4 +51,24 @@ impl<'a> Prompt<'a> {
     pub fn question(&self) -> Option<Json<'a>> {
         self.texts.first().copied().filter(|_| self.alone)
     }
+}
+
+/// For each turn, its content if it is the user's. One pass, since the turns are most of a request.
+fn user_contents(turns: Json<'_>) -> SmallVec<[Option<Json<'_>>; 8]> {
+    let mut contents = SmallVec::new();
+    let scanned = Scanner::new(turns.raw()).if_array(|scanner| {
+        let (mut from_user, mut content) = (false, None);
+        scanner.if_object(|scanner, name| {
+            let value = Json::next(scanner)?;
+            match name {
+                b"role" => from_user = value.raw() == br#""user""#,
+                b"content" => content = Some(value),
+                _ => {}
+            }
+            Ok(())
+        })?;
+        contents.push(content.filter(|_| from_user));
+        Ok(())
+    });
+    scanned.map(|()| contents).unwrap_or_default()
 }

@@ -48,7 +48,7 @@ impl Purge {
     }
 }
 
-/// How many purges there had been when a request began.
+/// The purges that were over when a request began.
 #[derive(Clone, Copy)]
 pub struct Epoch(u64);
 
@@ -56,6 +56,21 @@ pub struct Epoch(u64);
 struct Purges {
     count: u64,
     latest_first: VecDeque<Purge>,
+    /// The count before each purge that is still at work, oldest first.
+    unfinished: Vec<u64>,
+}
+
+/// A purge at work. A request that begins meanwhile can still find its entries, and must not put them back.
+struct Sweep {
+    purge: Purge,
+    number: u64,
+    purges: Arc<RwLock<Purges>>,
+}
+
+impl Drop for Sweep {
+    fn drop(&mut self) {
+        self.purges.write().unfinished.retain(|number| *number != self.number);
+    }
 }
 
 impl Purges {
@@ -89,7 +104,7 @@ impl Stored {
 pub struct Store {
     entries: moka::sync::Cache<Key, Arc<Stored>, foldhash::fast::RandomState>,
     /// Read-locked during an insertion, so that a purge either stops it or finds its entry.
-    purges: RwLock<Purges>,
+    purges: Arc<RwLock<Purges>>,
     peers: OnceLock<Arc<dyn Peers>>,
 }
 
@@ -102,7 +117,7 @@ impl Store {
             .eviction_policy(EvictionPolicy::lru())
             .expire_after(AtItsEnd)
             .build_with_hasher(foldhash::fast::RandomState::default());
-        Self { entries, purges: RwLock::default(), peers: OnceLock::new() }
+        Self { entries, purges: Arc::default(), peers: OnceLock::new() }
     }
 
     /// Only the first call counts.
@@ -115,7 +130,8 @@ impl Store {
     }
 
     pub(super) fn epoch(&self) -> Epoch {
-        Epoch(self.purges.read().count)
+        let purges = self.purges.read();
+        Epoch(purges.unfinished.first().copied().unwrap_or(purges.count))
     }
 
     pub(super) fn was_purged(&self, labels: &Labels, since: Epoch) -> bool {
@@ -144,28 +160,56 @@ impl Store {
         wanted
     }
 
+    /// Adds tags to an entry that was found. False if they do not fit, or it has been purged or replaced since.
+    pub(super) fn tag(&self, found: &Entry, tags: &[Box<str>], since: Epoch) -> bool {
+        // Exclusive, so that neither another request's tags nor a newer answer is overwritten.
+        let purges = self.purges.write();
+        let Some(current) = self.get(&found.key).filter(|current| current.entry.stored == found.stored) else {
+            return false;
+        };
+        let mut entry = current.entry.clone();
+        if !entry.labels.add(tags) || purges.cover(&entry.labels, since) {
+            return false;
+        }
+        let tagged = Stored::new(entry, current.listing.clone());
+        self.entries.insert(found.key, tagged.clone());
+        drop(purges);
+        self.peers().inspect(|peers| peers.stored(&tagged.entry));
+        true
+    }
+
     /// Purges here and on the other hosts, and says how many entries this host dropped.
     pub async fn purge(&self, purge: Purge) -> usize {
-        // The fleet's copies go first, or a miss here would bring one back.
+        let sweep = self.begin(purge);
         if let Some(peers) = self.peers() {
-            peers.purged(&purge).await;
+            peers.purged(&sweep.purge).await;
         }
-        self.purge_here(purge).await
+        self.finish(sweep).await
     }
 
     pub async fn purge_here(&self, purge: Purge) -> usize {
-        {
-            let mut purges = self.purges.write();
-            purges.count += 1;
-            purges.latest_first.push_front(purge.clone());
-            purges.latest_first.truncate(REMEMBERED_PURGES);
-        }
+        self.finish(self.begin(purge)).await
+    }
+
+    fn begin(&self, purge: Purge) -> Sweep {
+        let mut purges = self.purges.write();
+        let number = purges.count;
+        purges.count += 1;
+        purges.unfinished.push(number);
+        purges.latest_first.push_front(purge.clone());
+        purges.latest_first.truncate(REMEMBERED_PURGES);
+        Sweep { purge, number, purges: self.purges.clone() }
+    }
+
+    async fn finish(&self, sweep: Sweep) -> usize {
         let entries = self.entries.clone();
-        let sweep = move || {
-            let matching = entries.iter().filter(|(_, stored)| purge.matches(&stored.entry.labels));
-            matching.filter_map(|(key, _)| entries.remove(&*key)).count()
+        let remove = move || {
+            let matching = entries.iter().filter(|(_, stored)| sweep.purge.matches(&stored.entry.labels));
+            let removed = matching.filter_map(|(key, _)| entries.remove(&*key)).count();
+            drop(sweep);
+            removed
         };
-        tokio::task::spawn_blocking(sweep).await.unwrap_or_default()
+        tokio::task::spawn_blocking(remove).await.unwrap_or_default()
     }
 
     pub fn all(&self) -> impl Iterator<Item = Arc<Stored>> {
@@ -188,5 +232,60 @@ impl moka::Expiry<Key, Arc<Stored>> for AtItsEnd {
 
     fn expire_after_update(&self, key: &Key, new: &Arc<Stored>, at: Instant, _: Option<Duration>) -> Option<Duration> {
         self.expire_after_create(key, new, at)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cache::entry::Content;
+    use crate::call::Origin;
+    use crate::wire::{Endpoint, Usage};
+
+    fn store_with_entry() -> (Store, Entry) {
+        let entry = Entry {
+            key: Key([1; 32]),
+            labels: Labels { route: "chat".into(), tenant: None, tags: vec!["first".into()] },
+            endpoint: Endpoint::Chat,
+            origin: Origin { provider: "main".into(), model: "chat".into(), headers: Vec::new() },
+            usage: Usage::default(),
+            stored: Timestamp::UNIX_EPOCH,
+            expires: Timestamp::now() + Duration::from_secs(3600),
+            content: Content::Plain("{}".into()),
+            asked: None,
+        };
+        let store = Store::new(1 << 20);
+        assert!(store.put(&Stored::new(entry.clone(), None), store.epoch()));
+        (store, entry)
+    }
+
+    #[test]
+    fn two_hits_at_once_both_leave_their_tags() {
+        let (store, found) = store_with_entry();
+        for tag in ["second", "third"] {
+            assert!(store.tag(&found, &[tag.into()], store.epoch()));
+        }
+        assert_eq!(store.get(&found.key).unwrap().entry.labels.tags.join(" "), "first second third");
+    }
+
+    #[test]
+    fn a_hit_does_not_put_an_older_answer_back() {
+        let (store, found) = store_with_entry();
+        let newer = Entry { stored: Timestamp::now(), ..found.clone() };
+        store.put(&Stored::new(newer.clone(), None), store.epoch());
+        assert!(!store.tag(&found, &["second".into()], store.epoch()));
+        assert_eq!(store.get(&found.key).unwrap().entry.stored, newer.stored);
+    }
+
+    #[tokio::test]
+    async fn a_request_that_begins_during_a_purge_brings_nothing_back() {
+        let (store, found) = store_with_entry();
+        let sweep = store.begin(Purge { tag: Some("first".into()), ..Purge::default() });
+        let during = store.epoch();
+        assert!(!store.tag(&found, &["second".into()], during));
+        assert_eq!(store.finish(sweep).await, 1);
+        let copy = Stored::new(found, None);
+        assert!(!store.put(&copy, during));
+        assert!(store.put(&copy, store.epoch()));
     }
 }

@@ -41,8 +41,16 @@ pub trait AfterMiss: Send + Sync {
     /// Gives headers for the provider's answer, or else an answer to use in its place.
     async fn run(&self, call: &mut Call) -> Result<HeaderMap, Box<Answer>>;
 
-    /// Whether the run kept the answer out of the cache, or gave its own. No other request may then have it.
-    fn made_it_private(&self) -> bool;
+    /// What the run means for the answer's place in the cache.
+    fn sharing(&self) -> Sharing;
+}
+
+#[derive(Clone)]
+pub enum Sharing {
+    /// Others may have the answer, and a purge of any of these tags must reach it.
+    Tagged(Vec<Box<str>>),
+    /// It was made for this request alone.
+    Private,
 }
 
 /// Holds an answer back from the cache until those who read it on its way to the client have accepted it.
@@ -52,19 +60,19 @@ pub trait AfterMiss: Send + Sync {
 #[derive(Clone, Default)]
 pub struct Review(Arc<Mutex<Option<OnAccept>>>);
 
-type OnAccept = Box<dyn FnOnce() + Send>;
+type OnAccept = Box<dyn FnOnce(&[Box<str>]) + Send>;
 
 impl Review {
-    /// Does nothing unless a whole answer is waiting to be stored.
-    pub fn accept(&self) {
+    /// Does nothing unless a whole answer is waiting to be stored. It gets these tags too.
+    pub fn accept(&self, tags: &[Box<str>]) {
         let waiting = self.0.lock().take();
         if let Some(store) = waiting {
-            store();
+            store(tags);
         }
     }
 
     /// For the cache, before it hands over a plain answer or a stream's terminator.
-    pub fn on_accept(&self, store: impl FnOnce() + Send + 'static) {
+    pub fn on_accept(&self, store: impl FnOnce(&[Box<str>]) + Send + 'static) {
         *self.0.lock() = Some(Box::new(store));
     }
 }

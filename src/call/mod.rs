@@ -9,7 +9,7 @@ use std::time::Duration;
 
 pub use answer::{Answer, Body, Event, Origin, Source};
 use async_trait::async_trait;
-pub use caching::{AfterMiss, CacheHints, Review};
+pub use caching::{AfterMiss, CacheHints, Review, Sharing};
 use http::{HeaderMap, StatusCode};
 pub use memory::{MemoryBudget, MemoryHold};
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::json;
+use smallvec::SmallVec;
 
 use super::{Conversation, Event, Instance, Output, Result, Role};
 use crate::call::{Answer, Body, Call, Caller};
@@ -21,6 +22,10 @@ pub(super) type State = Option<Box<dyn Any + Send + Sync>>;
 pub(super) struct Effects {
     pub headers: HeaderMap,
     pub uncacheable: bool,
+    /// The plugins, by id, that have named what they add after a miss.
+    pub versioned: SmallVec<[usize; 2]>,
+    /// Whether the request has been replaced since this was last cleared.
+    pub edited: bool,
     pub sent: bool,
     pub answers: u32,
     pub rehearsal: bool,
@@ -63,7 +68,7 @@ impl Context<'_> {
                 "`stream` and the endpoint cannot be changed, since the client expects what it asked for".into()
             );
         }
-        self.call.request = request;
+        (self.call.request, self.effects.edited) = (request, true);
         Ok(())
     }
 
@@ -116,14 +121,15 @@ impl Context<'_> {
         self.call.priority = priority;
     }
 
-    /// Adds a name by which the cached answer can be purged. For `on_request`.
+    /// Adds a name by which the cached answer can be purged. In `on_complete` it is too late.
     pub fn tag_cache(&mut self, tag: &str) {
         self.call.cache.tags.push(tag.into());
     }
 
     /// Adds to the cache key whatever decides the answer and is not in the request, such as the version of the context
-    /// that `on_miss` will add. For `on_request`.
+    /// that `on_miss` will add. For `on_request`: later, the key has been made, so the answer is kept out of the cache.
     pub fn vary_cache(&mut self, version: &str) {
+        self.effects.versioned.push(self.instance.id);
         self.call.cache.key_material.push(format!("{}={version}", self.instance.name).into());
     }
 

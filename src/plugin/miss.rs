@@ -1,20 +1,18 @@
 //! The hooks for a cache miss. They travel with the call, which the cache may move to a task of its own.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
 use async_trait::async_trait;
 use http::HeaderMap;
 use parking_lot::Mutex;
 
-use super::member::{Hook, Members};
+use super::member::{Hook, Member, Members};
 use super::run::own_answer;
-use super::{Hooks, Verdict};
-use crate::call::{AfterMiss, Answer, Call};
+use super::{Context, Hooks, Verdict};
+use crate::call::{AfterMiss, Answer, Call, Sharing};
 
 /// Borrows the state of the members that have such a hook.
 pub(super) struct Loan {
     members: Mutex<Members>,
-    made_private: AtomicBool,
+    sharing: Mutex<Sharing>,
 }
 
 impl Loan {
@@ -23,7 +21,8 @@ impl Loan {
         for member in members.list.iter_mut().filter(|member| member.hooks.has(Hooks::MISS)) {
             lent.add(&member.instance, member.state.take());
         }
-        Self { members: Mutex::new(lent), made_private: false.into() }
+        lent.effects.versioned.clone_from(&members.effects.versioned);
+        Self { members: Mutex::new(lent), sharing: Mutex::new(Sharing::Tagged(Vec::new())) }
     }
 
     pub fn repay(&self, members: &mut Members) {
@@ -41,9 +40,9 @@ impl Loan {
 impl AfterMiss for Loan {
     async fn run(&self, call: &mut Call) -> Result<HeaderMap, Box<Answer>> {
         let (mut members, model) = (std::mem::take(&mut *self.members.lock()), call.request.facts().model.clone());
-        let mut answer = None;
+        let (mut answer, earlier_tags) = (None, call.cache.tags.len());
         for position in 0..members.list.len() {
-            let verdict = match members.decide(position, call, Hooks::MISS, Hook::Miss).await {
+            let verdict = match decide(&mut members, position, call).await {
                 Verdict::Continue if call.request.facts().model == model => continue,
                 Verdict::Continue | Verdict::Route(_) | Verdict::Retry => {
                     let error = "on_miss cannot change the route; do it in on_request".into();
@@ -55,7 +54,10 @@ impl AfterMiss for Loan {
             break;
         }
         let headers = std::mem::take(&mut members.effects.headers);
-        self.made_private.store(members.effects.uncacheable || answer.is_some(), Relaxed);
+        *self.sharing.lock() = match members.effects.uncacheable || answer.is_some() {
+            true => Sharing::Private,
+            false => Sharing::Tagged(call.cache.tags.split_off(earlier_tags)),
+        };
         *self.members.lock() = members;
         let Some(mut answer) = answer else { return Ok(headers) };
         answer.headers.extend(headers);
@@ -63,7 +65,25 @@ impl AfterMiss for Loan {
         Err(Box::new(Answer { origin: None, ..answer }))
     }
 
-    fn made_it_private(&self) -> bool {
-        self.made_private.load(Relaxed)
+    fn sharing(&self) -> Sharing {
+        self.sharing.lock().clone()
     }
+}
+
+/// Runs one member's hook. If that makes the answer depend on something that the key lacks, nobody else may have it.
+async fn decide(members: &mut Members, position: usize, call: &mut Call) -> Verdict {
+    let (id, keyed) = (members.list[position].instance.id, call.cache.key_material.len());
+    let is_versioned = members.effects.versioned.contains(&id);
+    members.effects.edited = false;
+    let verdict = members.decide(position, call, Hooks::MISS, Hook::Miss).await;
+    let escapes_key = (members.effects.edited && !is_versioned) || call.cache.key_material.len() > keyed;
+    let is_news = escapes_key && !members.effects.uncacheable;
+    members.effects.uncacheable |= escapes_key;
+    if is_news && call.journal.entry().cache.is_some() {
+        let Members { list, effects } = members;
+        let Member { instance, state, .. } = &mut list[position];
+        Context { call, effects, state, instance }
+            .note("not cached: call vary_cache in on_request for what on_miss adds");
+    }
+    verdict
 }

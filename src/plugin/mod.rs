@@ -67,8 +67,8 @@ pub trait Plugin: Send + Sync + 'static {
         Ok(Verdict::Continue)
     }
 
-    /// Runs before each call to a route's providers. Its edits are not in the cache key, so a plugin that adds
-    /// context here names its version from `on_request`, with [`Context::vary_cache`]. It cannot change the route.
+    /// Runs before each call to a route's providers. Its edits are not in the cache key, so they keep the answer out
+    /// of the cache, unless `on_request` has named them with [`Context::vary_cache`]. It cannot change the route.
     async fn on_miss(&self, context: &mut Context<'_>) -> Result<Verdict> {
         Ok(Verdict::Continue)
     }

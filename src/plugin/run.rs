@@ -33,6 +33,8 @@ pub struct Run {
     pub(super) max_answer: usize,
     /// The member whose own answer is under review. It does not see it.
     pub(super) author: Option<usize>,
+    /// How much key material the cache was given. What comes later is not in the key.
+    keyed: usize,
 }
 
 /// What the pipeline is to do.
@@ -48,7 +50,7 @@ pub enum Next {
 impl Run {
     pub fn new(call: Call, max_answer: usize) -> Box<Self> {
         let (members, outcome, transcript) = Default::default();
-        Box::new(Self { call, members, outcome, transcript, max_answer, author: None, loan: None })
+        Box::new(Self { call, members, outcome, transcript, max_answer, author: None, keyed: 0, loan: None })
     }
 
     /// Tells plugins that this is `tokenweir explain`.
@@ -88,6 +90,7 @@ impl Run {
         (self.call.cache.review, self.author) = (may_object.then(Review::default), None);
         self.loan = self.members.any(Hooks::MISS).then(|| Arc::new(Loan::from(&mut self.members)));
         let hints = &mut self.call.cache;
+        self.keyed = hints.key_material.len();
         let cache = CacheHints {
             tags: hints.tags.clone(),
             key_material: hints.key_material.clone(),
@@ -183,8 +186,9 @@ impl Run {
     }
 
     pub(super) fn approve(&mut self) {
-        if let Some(review) = self.call.cache.review.take().filter(|_| !self.members.effects.uncacheable) {
-            review.accept();
+        let may_keep = !self.members.effects.uncacheable && self.call.cache.key_material.len() == self.keyed;
+        if let Some(review) = self.call.cache.review.take().filter(|_| may_keep) {
+            review.accept(&self.call.cache.tags);
         }
     }
 

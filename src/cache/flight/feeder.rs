@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::{Flight, Head, Whole, size};
 use crate::cache::entry::{Content, Recording};
-use crate::call::{Answer, Body, Call, Origin, Source};
+use crate::call::{Answer, Body, Call, Origin, Sharing, Source};
 use crate::wire::{Class, Reading};
 
 /// However it ends, no reader is left waiting.
@@ -50,7 +50,11 @@ impl Feeder {
         let hooks = call.cache.after_miss.clone();
         let Answer { status, headers, body, outcome, reason, origin } =
             gateway.fetch(call, flight.intake.policy.route_index).await;
-        let is_private = hooks.is_some_and(|hooks| hooks.made_it_private());
+        let is_private = hooks.is_some_and(|hooks| match hooks.sharing() {
+            Sharing::Private => true,
+            // Some may have joined after a purge of these tags, when the flight did not have them yet.
+            Sharing::Tagged(tags) => !tags.is_empty() && !flight.intake.tag(&tags),
+        });
         if is_private {
             flight.flights().close(flight, || true);
         }

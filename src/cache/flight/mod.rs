@@ -156,12 +156,7 @@ impl Listed {
         let admitted = || self.journal.entry().attempts > self.earlier_attempts;
         let queue = |caller: &Caller| (caller.tenant_name.clone(), caller.key_name.clone(), caller.end_user.clone());
         let queues_alike = queue(&self.leader) == queue(&call.caller) && self.priority == call.priority;
-        if !queues_alike && !admitted() {
-            return false;
-        }
-        let Intake { cache, labels, epoch, .. } = &self.flight.intake;
-        let mut labels = labels.lock();
-        labels.add(tags) && !cache.store.was_purged(&labels, *epoch)
+        (queues_alike || admitted()) && self.flight.intake.tag(tags)
     }
 }
 

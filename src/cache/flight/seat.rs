@@ -78,7 +78,11 @@ impl Seat {
             flight.intake.cache.metrics.save(&journal, &flight.intake.policy.route, &whole.origin, whole.usage);
         }
         if let Some(review) = self.review.take() {
-            review.on_accept(move || flight.store(&whole));
+            review.on_accept(move |tags| {
+                if flight.intake.tag(tags) {
+                    flight.store(&whole);
+                }
+            });
         }
     }
 

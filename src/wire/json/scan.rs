@@ -90,6 +90,11 @@ impl<'a> Scanner<'a> {
         Ok(self.slice(start..self.at))
     }
 
+    /// Passes over a value whose length an earlier scan has found. It adds no weight.
+    pub fn skip(&mut self, length: usize) {
+        self.at += length;
+    }
+
     /// Calls `member` with each key, still escaped. It must consume that key's value.
     #[inline]
     pub fn object<E: From<JsonError>>(

@@ -67,6 +67,55 @@ async fn every_field_and_every_header_that_matters_counts() {
 }
 
 #[tokio::test]
+async fn end_users_whom_the_body_names_share_nothing() {
+    let main = counting_provider().await;
+    let gateway = cached(&main, EXACT).start().await;
+    for (text, endpoint) in
+        ["Who am I?".to_owned(), long_text()].iter().flat_map(|text| [(text, Chat), (text, Responses)])
+    {
+        for name in ["ana", "bo"] {
+            let metadata = json!({"metadata": {"user_id": name}});
+            for fields in [json!({"user": name}), json!({"safety_identifier": name}), metadata] {
+                let call = stateless(&gateway, endpoint).with(json!({"instructions": text})).with(fields);
+                let own = expect("miss", call.clone()).await;
+                assert_eq!(expect("hit", call).await.text(), own.text());
+            }
+        }
+    }
+}
+
+/// Long enough to be found by its bytes.
+fn long_text() -> String {
+    "The parcel is late.\n".repeat(500)
+}
+
+#[tokio::test]
+async fn a_large_request_follows_the_same_rules() {
+    let main = counting_provider().await;
+    let gateway = cached(&main, "cache: { vary: x-locale }").start().await;
+    let (text, call) = (long_text(), gateway.chat().saying(long_text()));
+    let first = expect("miss", call.clone()).await;
+    let respelled =
+        format!(r#"{{ "messages": [ {{"role": "user", "content": {} }} ], "model": "chat" }}"#, json!(text));
+    for _ in 0..2 {
+        assert_eq!(expect("hit", call.clone()).await.text(), first.text());
+        assert_eq!(expect("hit", gateway.post(Chat.path(), respelled.clone())).await.text(), first.text());
+        expect("bypass", call.clone().header("cache-control", "no-store")).await;
+        expect("bypass", gateway.chat().saying(format!("{text}NOW what?"))).await;
+    }
+    for other in [
+        call.clone().key(OTHER_KEY),
+        call.clone().header("x-locale", "zh"),
+        call.clone().header("cache-control", "no-cache"),
+        gateway.chat().saying(text.replacen("late", "lost", 1)),
+    ] {
+        expect("miss", other).await;
+    }
+    purge(&gateway, &["--all"]).await;
+    expect("miss", call).await;
+}
+
+#[tokio::test]
 async fn an_answer_stays_within_its_scope() {
     let main = sound_provider().await;
     let gateway = cached(&main, EXACT)

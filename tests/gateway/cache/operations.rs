@@ -156,3 +156,35 @@ async fn a_spreadsheet_is_imported_whole_or_not_at_all() {
     assert_eq!(import(sheet).await, "Entries imported: 1, expired: 0.\n");
     expect("hit", gateway.chat().saying("Return?")).await.assert_says("Pack it.\nPost it.");
 }
+
+#[tokio::test]
+async fn a_plugin_can_tag_an_answer_from_any_hook_before_it_is_stored() {
+    let main = sound_provider().await;
+    for hook in ["on_request(request)", "on_miss(request)", "on_answer(answer, request)"] {
+        let source = format!(r#"function {hook} request:tag_cache("prices") end"#);
+        let setup = cached(&main, EXACT).file("a.luau", &source).route("plugins: [{ script: { file: a.luau } }]");
+        let gateway = setup.start().await;
+        for streamed in [false, true] {
+            expect("miss", gateway.chat().streamed_if(streamed)).await;
+            expect("hit", gateway.chat().streamed_if(streamed)).await;
+            assert_contains(&purge(&gateway, &["--tag", "prices"]).await, "purged: 1.");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_purge_reaches_an_answer_in_flight_that_was_tagged_after_its_miss() {
+    let (main, gate) = holding_provider().await;
+    let source = r#"function on_miss(request) request:tag_cache("prices") end"#;
+    let setup = cached(&main, EXACT).file("a.luau", source).route("plugins: [{ script: { file: a.luau } }]");
+    let gateway = setup.start().await;
+    let old = gateway.chat().spawn();
+    soon("the call", main.until_received(1)).await;
+    purge(&gateway, &["--tag", "prices"]).await;
+    let new = gateway.chat().spawn();
+    until_shared(&gateway, 1).await;
+    gate.open();
+    let (old, new) = (old.await.unwrap(), new.await.unwrap());
+    assert_ne!(old.assert_answered().text(), new.assert_answered().text());
+    assert_eq!(expect("hit", gateway.chat()).await.text(), new.text());
+}

@@ -66,3 +66,25 @@ async fn context_is_added_only_after_a_miss_and_its_version_is_in_the_key() {
     }
     assert_eq!(gateway.metric("tokenweir_script_count_total", &[("counter", "misses")]).await, Some(2.0));
 }
+
+#[tokio::test]
+async fn context_that_the_key_does_not_name_keeps_the_answer_out() {
+    let add = r#"request:insert(1, "system", "The customer is " .. request:header("x-customer"))"#;
+    let vary = r#"request:vary_cache(request:header("x-customer"))"#;
+    let main = sound_provider().await;
+    for source in [
+        format!("function on_miss(request) {add} end"),
+        format!("function on_miss(request) {vary} {add} end"),
+        format!(
+            r#"function on_request(request) request:vary_cache("1") end function on_miss(request) {vary} {add} end"#
+        ),
+    ] {
+        let gateway = with_script(&main, &source).route(CACHE).start().await;
+        for (customer, stream) in [("ana", false), ("bo", true), ("cy", false)] {
+            let received = gateway.chat().header("x-customer", customer).streamed_if(stream).send().await;
+            assert_eq!(received.assert_answered().header(STATUS), "miss");
+            assert_contains(&sent(&main), &format!("The customer is {customer}"));
+            assert_contains(&gateway.log_of(&received).await.to_string(), "not cached: call vary_cache");
+        }
+    }
+}
