@@ -12,6 +12,7 @@ use crate::client::{Connection, TENANT_KEY};
 use crate::machine::{ADMIN, COLLECTOR, Cores, PROVIDER, PROXY, SPARE_PROVIDER};
 use crate::process::ProcessTree;
 use crate::prompts::MODEL;
+use crate::workloads::Measure;
 
 const HEADLINE: &[&str] = &["small", "large", "event", "open-1k", "open-100k", "latency"];
 
@@ -34,6 +35,12 @@ pub const CONTESTANTS: &[Contestant] = &[
          --history-backend none --log-level warn",
     ),
     Contestant::tokenweir("tokenweir", "{}"),
+    Contestant {
+        workloads: &["small", "large", "event"],
+        ..Contestant::tokenweir("no-wake-interval", "wake_interval: 0s")
+    },
+    Contestant { workloads: &["throughput"], ..Contestant::tokenweir("one-thread", "{}") },
+    Contestant { workloads: &["throughput"], ..Contestant::tokenweir("two-threads", "threads: 2") },
     Contestant { workloads: &["small"], ..Contestant::tokenweir("no-ledger", "ledger: false") },
     Contestant {
         workloads: &["small"],
@@ -120,7 +127,7 @@ impl Contestant {
         matches!(self.program, Program::Peer { .. })
     }
 
-    pub async fn start(&self, tokenweir: &Path, cores: Cores) -> Result<Running> {
+    pub async fn start(&self, tokenweir: &Path, cores: Cores, measure: Measure) -> Result<Running> {
         let folder = tempfile::tempdir()?;
         let mut side_process = None;
         if let Some(side) = &self.side_process {
@@ -138,7 +145,11 @@ impl Contestant {
                 [vec![tokenweir.display().to_string()], words("serve -c tokenweir.yaml")].concat()
             }
         };
-        let mut proxy = ProcessTree::spawn(&command, cores.proxy, folder.path())?;
+        let proxy_cores = match measure {
+            Measure::Throughput { .. } => format!("{},{}", cores.proxy - 1, cores.proxy),
+            _ => cores.proxy.to_string(),
+        };
+        let mut proxy = ProcessTree::spawn(&command, proxy_cores, folder.path())?;
         if !self.is_peer() {
             for path in ["/readyz", "/metrics"] {
                 proxy.wait_until(async || Connection::open(ADMIN).await?.get(path).await).await?;

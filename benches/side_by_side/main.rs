@@ -125,6 +125,6 @@ async fn run_cell(
     cores: Cores,
 ) -> Result<Vec<Figure>> {
     let provider = Provider::start(workload).await?;
-    let mut running = contestant.start(&std::path::absolute(&options.tokenweir)?, cores).await?;
+    let mut running = contestant.start(&std::path::absolute(&options.tokenweir)?, cores, workload.measure).await?;
     measure::run(workload, &provider, &mut running.proxy, options.seconds).await
 }

@@ -46,7 +46,11 @@ pub async fn run(
     let measuring = async {
         let figures = match workload.measure {
             Measure::Cpu { connections, unit } => {
-                vec![Figure { value: cpu_micros(workload, proxy, connections, duration).await?, unit }]
+                vec![Figure { value: cpu_micros(workload, proxy, connections, duration).await?.0, unit }]
+            }
+            Measure::Throughput { connections } => {
+                let (micros, rate) = cpu_micros(workload, proxy, connections, duration).await?;
+                vec![Figure { value: micros, unit: "µs/answer" }, Figure { value: rate, unit: "answers/s" }]
             }
             Measure::OpenStreams { count } => {
                 vec![Figure { value: kib_per_stream(workload, proxy, provider, count).await?, unit: "KiB/stream" }]
@@ -59,12 +63,19 @@ pub async fn run(
     outcome.map_err(|error| proxy.explain(&error.to_string()).into())
 }
 
-async fn cpu_micros(workload: &Workload, proxy: &ProcessTree, connections: u32, duration: Duration) -> Result<f64> {
+/// For each unit, and the units each second.
+async fn cpu_micros(
+    workload: &Workload,
+    proxy: &ProcessTree,
+    connections: u32,
+    duration: Duration,
+) -> Result<(f64, f64)> {
     let mut connections = warm_connections(workload, PROXY, connections).await?;
-    let before = proxy.cpu_time()?;
+    let (before, started) = (proxy.cpu_time()?, Instant::now());
     let units = load(workload, &mut connections, duration).await?;
+    let rate = units as f64 / started.elapsed().as_secs_f64();
     let used = proxy.cpu_time()?.saturating_sub(before);
-    Ok(used.as_secs_f64() * 1e6 / units as f64)
+    Ok((used.as_secs_f64() * 1e6 / units as f64, rate))
 }
 
 async fn kib_per_stream(workload: &Workload, proxy: &ProcessTree, provider: &Provider, count: u32) -> Result<f64> {

@@ -1,5 +1,6 @@
 //! A pinned process with its descendants, and what they have used.
 
+use std::fmt::Display;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -22,7 +23,8 @@ pub struct ProcessTree {
 
 impl ProcessTree {
     /// Runs `command` in `folder` with an environment that holds none of the user's keys or proxy settings.
-    pub fn spawn(command: &[String], core: usize, folder: &Path) -> Result<Self> {
+    /// `core` is one number, or a list as `taskset` takes it.
+    pub fn spawn(command: &[String], core: impl Display, folder: &Path) -> Result<Self> {
         set_child_subreaper(Some(getpid()))?;
         let log = folder.join(format!("core-{core}.log"));
         let output = File::create(&log)?;
@@ -64,6 +66,12 @@ impl ProcessTree {
         let log = fs::read_to_string(&self.log).unwrap_or_default();
         let lines: Vec<_> = log.lines().collect();
         format!("{problem}\n{}", lines[lines.len().saturating_sub(15)..].join("\n"))
+    }
+
+    /// A file or folder under /proc that describes the first process.
+    #[allow(dead_code, reason = "not every benchmark needs it")]
+    pub fn proc(&self, name: &str) -> PathBuf {
+        format!("/proc/{}/{name}", self.root.id()).into()
     }
 
     /// User and system time, that of finished threads and children included.

@@ -21,6 +21,7 @@ pub const WORKLOADS: &[Workload] = &[
     OPEN_STREAMS,
     Workload { name: "open-100k", body: |serial| streamed_chat(LARGE, serial), ..OPEN_STREAMS },
     Workload { name: "latency", measure: Measure::AddedLatency, ..SMALL_CHAT },
+    Workload { name: "throughput", measure: Measure::Throughput { connections: 64 }, ..SMALL_CHAT },
 ];
 
 const SMALL_CHAT: Workload = Workload {
@@ -57,6 +58,8 @@ pub struct Workload {
 pub enum Measure {
     /// CPU time for each unit that passes the check.
     Cpu { connections: u32, unit: &'static str },
+    /// Answers each second, and CPU time for each, with two cores for the proxy. One may be the load's.
+    Throughput { connections: u32 },
     /// Growth of resident memory for each stream that has had its first content.
     OpenStreams { count: u32 },
     /// Latency at one connection, less that of calling the provider directly.

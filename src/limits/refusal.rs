@@ -36,6 +36,8 @@ pub enum Cause {
         waited: Duration,
     },
     Shed,
+    /// At the queue's present pace, its turn would come too late.
+    TooFarBack,
 }
 
 impl Cause {
@@ -75,7 +77,7 @@ impl Refusal {
             Cause::NeverFits { .. } => "prompt_exceeds_limit",
             Cause::Busy => "provider_busy",
             Cause::WaitedTooLong { .. } => "queue_timeout",
-            Cause::Shed => "queue_full",
+            Cause::Shed | Cause::TooFarBack => "queue_full",
         }
     }
 }
@@ -118,6 +120,9 @@ impl From<Refusal> for ApiError {
             ),
             Cause::Shed => {
                 too_many(format!("The queue for {owner} has no place for a call of this priority."), SLOT_RETRY)
+            }
+            Cause::TooFarBack => {
+                too_many(format!("More calls are waiting for {owner} than it can serve within `max_wait`."), SLOT_RETRY)
             }
             Cause::NeverFits { rate, prompt } => {
                 let message = format!(

@@ -6,6 +6,7 @@ mod client;
 mod detach;
 mod life;
 mod listen;
+mod moderation;
 mod passthrough;
 mod pressure;
 mod protocol;
@@ -23,6 +24,7 @@ use arc_swap::ArcSwap;
 pub use life::Server;
 pub use listen::{crypto_provider, load_certificate};
 use pingora_core::apps::http_app::HttpServer;
+use tokio::runtime::Builder;
 use tokio::sync::{mpsc, watch};
 
 use crate::admin::Admin;
@@ -60,10 +62,11 @@ pub enum StartError {
 /// The runtime that serves requests. With one thread, nothing needs to be stolen or handed over.
 pub fn runtime(config: &Config) -> io::Result<tokio::runtime::Runtime> {
     let threads = config.threads.map_or_else(std::thread::available_parallelism, Ok)?.get();
-    match threads {
-        1 => tokio::runtime::Builder::new_current_thread().enable_all().build(),
-        _ => tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build(),
+    let mut builder = if threads == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+    if !config.wake_interval.0.is_zero() {
+        moderation::install(&mut builder, config.wake_interval.0);
     }
+    builder.worker_threads(threads).enable_all().build()
 }
 
 /// The request's path and the services behind it, with no listener.
@@ -115,6 +118,7 @@ impl Server {
         let pipeline = pipeline(snapshot, memory)?;
         let (services, quotas) = (&pipeline.services, pipeline.snapshot.quotas());
         let changes = life::Changes::new(&services.telemetry.metrics)?;
+        moderation::watch(&services.telemetry.metrics.in_flight);
         start_probes(&pipeline.snapshot);
         pipeline.prepare_cache();
         if let Some(old) = &mut predecessor {

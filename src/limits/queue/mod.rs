@@ -4,6 +4,7 @@
 //! The queue's lock is taken before a provider's, and no hold is dropped under it: that would come back here.
 
 mod metrics;
+mod pace;
 #[cfg(test)]
 mod tests;
 
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use metrics::QueueMetrics;
+use pace::{Exit, Joined, Paces};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 use tokio::sync::oneshot;
@@ -49,6 +51,7 @@ struct Waiting {
     waiters: HashMap<WaiterId, Waiter>,
     /// The same waiters by priority and tenant, to choose whom to shed.
     crowds: BTreeMap<(Priority, Option<Arc<str>>), BTreeSet<WaiterId>>,
+    paces: Paces,
     /// Providers whose lane has changed, and turns to hand out once the lock is released.
     stirred: Providers,
     decided: Vec<(oneshot::Sender<Turn>, Turn)>,
@@ -58,6 +61,7 @@ struct Waiter {
     ticket: Ticket,
     providers: Providers,
     deadline: Instant,
+    joined: Joined,
     turn: oneshot::Sender<Turn>,
 }
 
@@ -97,12 +101,18 @@ impl Queue {
         patience: &mut Duration,
     ) -> Option<Turn> {
         let (first, since, (sender, receiver)) = (providers.first()?.clone(), Instant::now(), oneshot::channel());
+        let slots = providers.iter().filter_map(|provider| provider.state.lock().door.slots()).sum();
         let (id, allowed) = self.update(|waiting| {
             let allowed = waiting.restriction.max_wait.map_or(*patience, |most| most.min(*patience));
-            let waiter = Waiter { ticket: ticket.clone(), providers, deadline: since + allowed, turn: sender };
+            let joined = waiting.paces.join(ticket, &providers, since);
+            let is_hopeless = waiting.paces.is_hopeless(&joined, slots, allowed);
+            let waiter = Waiter { ticket: ticket.clone(), providers, deadline: since + allowed, joined, turn: sender };
             let id = waiting.join(self, waiter);
             // A call that can be served at once must not push another out.
             waiting.dispatch(self);
+            if is_hopeless && waiting.waiters.contains_key(&id) {
+                waiting.decide(id, Err(first.refusal(Cause::TooFarBack)));
+            }
             waiting.shed();
             (id, allowed)
         });
@@ -167,8 +177,14 @@ impl Waiting {
         self.last_id
     }
 
-    fn remove(&mut self, id: WaiterId) -> Option<Waiter> {
-        let waiter = self.waiters.remove(&id)?;
+    fn remove(&mut self, id: WaiterId, served: bool) -> Option<Waiter> {
+        let (waiter, now) = (self.waiters.remove(&id)?, Instant::now());
+        let exit = match served {
+            true => Exit::Served,
+            false if now >= waiter.deadline => Exit::TimedOut,
+            false => Exit::Left,
+        };
+        self.paces.leave(&waiter.joined, exit, now);
         let crowd = (waiter.ticket.priority, waiter.ticket.tenant.clone());
         if self.crowds.get_mut(&crowd).is_some_and(|ids| ids.remove(&id) && ids.is_empty()) {
             self.crowds.remove(&crowd);
@@ -182,7 +198,7 @@ impl Waiting {
 
     fn decide(&mut self, id: WaiterId, turn: Turn) {
         // Lanes change only under the queue's lock, so whoever stands in one is a waiter.
-        let sender = self.remove(id).map_or_else(|| oneshot::channel().0, |waiter| waiter.turn);
+        let sender = self.remove(id, turn.is_ok()).map_or_else(|| oneshot::channel().0, |waiter| waiter.turn);
         self.decided.push((sender, turn));
     }
 
@@ -226,7 +242,7 @@ impl Waiting {
 
 impl Drop for Place<'_> {
     fn drop(&mut self) {
-        self.queue.update(|waiting| waiting.remove(self.id));
+        self.queue.update(|waiting| waiting.remove(self.id, false));
         self.queue.metrics.count_wait(self.priority, self.outcome, self.since.elapsed());
     }
 }
