@@ -35,7 +35,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 pub use capture::{Captured, Captures, Recorder};
 use http::HeaderName;
-pub use passage::Passage;
+pub use passage::{Passage, takes_uploads};
 pub use plugins_rehearsal::Rehearsal;
 pub use probe::start_probes;
 pub use route::Routed;

@@ -7,7 +7,7 @@ use http::header::{ACCEPT_ENCODING, CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODIN
 use http::request::Parts;
 use http::{HeaderName, HeaderValue, StatusCode};
 
-use super::{Pipeline, route, verdict};
+use super::{Pipeline, pinning, route, verdict};
 use crate::call::Caller;
 use crate::config::Mode;
 use crate::fleet::Lease;
@@ -88,7 +88,8 @@ impl Pipeline {
         let fixed = framing(request, self.snapshot.mode);
         let mut last_error =
             ApiError::new(StatusCode::BAD_GATEWAY, "no_target", "No target could be tried. Send the request again.");
-        let mut candidates = route::candidates(&self.snapshot, route, caller, &Ask::unread(), home.as_ref())?;
+        let mut candidates = route::candidates(&self.snapshot, route, caller, &Ask::unread())?;
+        home.inspect(|home| pinning::keep_home(&self.snapshot, &mut candidates, home, None));
         self.obey_switches(route, &mut candidates)?;
         for candidate in candidates {
             let compiled = self.snapshot.provider(candidate.target.provider);
@@ -179,6 +180,12 @@ impl Pipeline {
 fn segments(path: &str) -> impl Iterator<Item = &str> {
     let is_prefix = |segment: &&str| ["v1", "messages", "openai"].iter().any(|name| name.eq_ignore_ascii_case(segment));
     path.split('/').filter(|segment| !segment.is_empty()).skip_while(is_prefix)
+}
+
+/// Elsewhere a provider may read JSON whatever its label says, so calling a body a form must not spare it the check.
+pub fn takes_uploads(path: &str) -> bool {
+    let first = segments(path).next().unwrap_or_default();
+    ["files", "uploads", "containers", "videos", "images"].iter().any(|name| name.eq_ignore_ascii_case(first))
 }
 
 fn is_collection(segment: &str) -> bool {

@@ -12,11 +12,14 @@ use crate::wire::state::{RefKind, StateRef};
 use crate::wire::translate::Signature;
 
 /// State that lives at `home` can be read nowhere else. A candidate of another dialect stays as a fallback all the
-/// same: its translation leaves encrypted reasoning out, and refuses anything that is stored.
-pub fn keep_home(snapshot: &Snapshot, candidates: &mut Candidates<'_>, home: &Issuer, endpoint: Endpoint) {
+/// same: its translation leaves encrypted reasoning out, and refuses anything that is stored. What has no
+/// `endpoint` is never translated.
+pub fn keep_home(snapshot: &Snapshot, candidates: &mut Candidates<'_>, home: &Issuer, endpoint: Option<Endpoint>) {
     let at_home = |candidate: &Candidate<'_>| route::issuer(snapshot, *candidate) == *home;
-    let translates =
-        |candidate: &Candidate<'_>| snapshot.provider(candidate.target.provider).upstream.vendor.translates(endpoint);
+    let translates = |candidate: &Candidate<'_>| {
+        endpoint
+            .is_some_and(|endpoint| snapshot.provider(candidate.target.provider).upstream.vendor.translates(endpoint))
+    };
     if candidates.iter().any(at_home) {
         candidates.retain(|candidate| at_home(candidate) || translates(candidate));
         candidates.sort_by_key(|candidate| !at_home(candidate));

@@ -81,7 +81,7 @@ impl<'s> Routed<'s> {
             let output = if request.endpoint().generates() { output.saturating_mul(facts.generations) } else { 0 };
             Some(price.plain_cost(Need { prompt: facts.prompt_tokens, output }).as_f64())
         };
-        let mut candidates = candidates(snapshot, route, caller, &Ask::new(request, &cost), None)?;
+        let mut candidates = candidates(snapshot, route, caller, &Ask::new(request, &cost))?;
         if let Some(home) = home {
             let is_home = |candidate: &Candidate<'_>| issuer(snapshot, *candidate) == *home;
             if !candidates.iter().any(is_home) {
@@ -91,7 +91,7 @@ impl<'s> Routed<'s> {
                     }),
                 );
             }
-            pinning::keep_home(snapshot, &mut candidates, home, request.endpoint());
+            pinning::keep_home(snapshot, &mut candidates, home, Some(request.endpoint()));
             if let Some(first) = candidates.first_mut().filter(|first| route.has_choice && is_home(first)) {
                 first.reason = Reason::HoldsState;
             }
@@ -117,26 +117,19 @@ pub(super) fn allows(snapshot: &Snapshot, caller: &Caller, (route, model): (&Rou
         && (target.model.as_ref().is_none_or(|name| access.allows_model(name)) || is_alias())
 }
 
-/// The route's instances that the caller may reach. State that lives at `home` can be read nowhere else.
+/// The route's instances that the caller may reach.
 pub(super) fn candidates<'s>(
     snapshot: &Snapshot,
     route: &'s Route,
     caller: &Caller,
     ask: &Ask<'_>,
-    home: Option<&Issuer>,
 ) -> Result<Candidates<'s>, ApiError> {
-    let mut candidates =
+    let candidates =
         route.candidates(ask, |target| allows(snapshot, caller, (route, ask.model()), target), Instant::now());
     if candidates.is_empty() {
         let message =
             format!("Your key may use none of the providers behind `{}`. Ask the gateway's operator.", route.name);
         return Err(ApiError::new(StatusCode::FORBIDDEN, "provider_not_allowed", message));
-    }
-    if let Some(home) = home {
-        let at_home = |candidate: &Candidate<'_>| issuer(snapshot, *candidate) == *home;
-        if candidates.iter().any(at_home) {
-            candidates.retain(|candidate| at_home(candidate));
-        }
     }
     Ok(candidates)
 }

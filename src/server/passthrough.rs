@@ -9,7 +9,7 @@ use super::body;
 use super::client::{Client, Gone};
 use crate::call::{Answer, Body, Caller};
 use crate::config::Mode;
-use crate::pipeline::{PROVIDER_HEADER, Passage, Pipeline};
+use crate::pipeline::{PROVIDER_HEADER, Passage, Pipeline, takes_uploads};
 use crate::telemetry::Outcome;
 use crate::upstream::Failure;
 use crate::wire::fault::ProviderError;
@@ -25,7 +25,7 @@ pub async fn serve(client: &mut Client<'_>, pipeline: &Pipeline, caller: &Caller
     let tracked = pipeline.tracks_ids(request.uri.path());
 
     // A JSON body can name stored state, so it is checked before it goes. Uploads stream.
-    let is_upload = has_type(&request.headers, "multipart/");
+    let is_upload = has_type(&request.headers, "multipart/") && takes_uploads(request.uri.path());
     let (mut early, mut refs) = (None, Vec::new());
     if pipeline.checks_body(request.uri.path()) && !route.foreign_ids && !is_upload && !client.session.is_body_done() {
         let (body, memory) = body::read(client, pipeline).await?;

@@ -179,6 +179,7 @@ async fn files_and_batches_belong_to_their_maker_and_stay_at_their_provider() {
         gateway.request(Method::DELETE, &format!("/v1/files/{file}")),
         gateway.call(Responses).with(json!({"input": input})),
         gateway.post("/v1/images/edits", json!({"images": [{"file_id": file}]}).to_string()),
+        make_batch.clone().header("content-type", "multipart/form-data; boundary=b"),
         make_batch,
         gateway.get(&format!("/v1/batches/{batch}")),
         gateway.get("/v1/files/file-output/content"),
