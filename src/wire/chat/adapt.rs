@@ -7,7 +7,7 @@ use crate::wire::Request;
 use crate::wire::gemini::FOREIGN_SIGNATURE;
 use crate::wire::json::Json;
 use crate::wire::quirks::{CallIds, Quirks, Replay};
-use crate::wire::request::Edit;
+use crate::wire::request::{Edit, Facts};
 use crate::wire::shared::Text;
 use crate::wire::shared::read::Field;
 use crate::wire::shared::seal::is_marked;
@@ -22,7 +22,7 @@ pub fn adapt(request: &Request, quirks: &Quirks, edits: &mut Vec<Edit>) {
     {
         edits.extend([Edit::remove("max_completion_tokens"), Edit::set("max_tokens", cap.raw().to_vec())]);
     }
-    let Some(messages) = request.get("messages").filter(|messages| may_need_changes(messages.raw(), quirks)) else {
+    let Some(messages) = request.get("messages").filter(|messages| may_need_changes(messages.raw(), request.facts(), quirks)) else {
         return;
     };
     let (mut out, mut changed) = (b"[".to_vec(), false);
@@ -36,14 +36,14 @@ pub fn adapt(request: &Request, quirks: &Quirks, edits: &mut Vec<Edit>) {
 }
 
 /// A quick look, which spares nearly every request a second scan.
-fn may_need_changes(messages: &[u8], quirks: &Quirks) -> bool {
+fn may_need_changes(messages: &[u8], facts: &Facts, quirks: &Quirks) -> bool {
     const KEY: &[u8] = b"\"tool_call_id\"";
     let odd_id = |at: usize| {
         let id = messages.get(at + KEY.len()..).and_then(|rest| rest.split(|byte| *byte == b'"').nth(1));
         id.is_some_and(|id| !quirks.call_ids.accepts(Text(id)))
     };
     let signs_calls = quirks.thought_signatures || quirks.reasoning == Replay::Required;
-    is_marked(messages)
+    facts.has_seals && is_marked(messages)
         || quirks.reasoning == Replay::Refused && memmem::find(messages, b"\"reasoning_").is_some()
         || signs_calls && memmem::find(messages, KEY).is_some()
         || quirks.call_ids != CallIds::Any && memmem::find_iter(messages, KEY).any(odd_id)

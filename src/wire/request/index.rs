@@ -63,6 +63,8 @@ pub struct Facts {
     pub prompt_margin: u64,
     pub has_tools: bool,
     pub has_images: bool,
+    /// Whether the history has a place for a reasoning signature or an id of ours. If not, none is searched for.
+    pub has_seals: bool,
     pub state_refs: Vec<StateRef>,
 }
 
@@ -139,7 +141,7 @@ impl Index {
         weight += survey.media;
         facts.prompt_tokens = weight.tokens().min(Usage::MAX_TOKENS);
         facts.prompt_margin = weight.margin().min(Usage::MAX_TOKENS);
-        facts.has_images = survey.has_images;
+        (facts.has_images, facts.has_seals) = (survey.has_images, survey.has_seals);
         facts.state_refs = survey.into_refs()?;
         Ok(Self { members, facts })
     }

@@ -30,6 +30,7 @@ enum Role {
 #[derive(Default)]
 pub(super) struct Survey {
     pub has_images: bool,
+    pub has_seals: bool,
     refs: Vec<StateRef>,
     /// Kept apart from the text, since an image replaces the weight of its own data and of nothing else.
     pub media: TextWeight,
@@ -112,6 +113,8 @@ impl Survey {
         scanner.object(|scanner, key| {
             let key = folded(key);
             let is_string = scanner.peek() == Some(b'"');
+            self.has_seals |= key.ends_with(b"signature")
+                || matches!((&*key, role), (b"encrypted_content" | b"reasoning_details", _) | (b"id", Role::Items));
             match (&*key, role) {
                 (b"type", _) if is_string => {
                     let kind = folded(scanner.string()?);

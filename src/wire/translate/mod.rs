@@ -92,6 +92,7 @@ pub fn adapt(request: &Request, target: &Target<'_>) -> Vec<Edit> {
     let mut edits = Vec::new();
     match request.endpoint() {
         Endpoint::Chat => chat::adapt(request, target.quirks, &mut edits),
+        _ if !request.facts().has_seals => {}
         Endpoint::Responses | Endpoint::Compact => responses::adapt(request, &mut edits),
         Endpoint::Messages | Endpoint::CountTokens => anthropic::adapt(request, &mut edits),
         Endpoint::Completions | Endpoint::Embeddings | Endpoint::Rerank => {}

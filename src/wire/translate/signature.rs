@@ -23,6 +23,7 @@ impl<'a> Signature<'a> {
         static SIGNATURE: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("signature\""));
         static ENCRYPTED: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("encrypted_content\""));
         let (history, key) = match request.endpoint() {
+            _ if !request.facts().has_seals => return Vec::new(),
             Endpoint::Chat | Endpoint::Messages => (request.get("messages"), &*SIGNATURE),
             Endpoint::Responses => (request.get("input"), &*ENCRYPTED),
             _ => return Vec::new(),
