@@ -13,6 +13,7 @@ pub mod model;
 pub mod money;
 pub mod pipeline;
 pub mod plugin;
+mod prose;
 pub mod routing;
 pub mod server;
 pub mod simulator;

@@ -2,9 +2,10 @@
 
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
+use wildmatch::WildMatch;
 
 use super::yaml::{Node, Value};
-use super::{ConfigError, Interval, Located};
+use super::{Config, ConfigError, Interval, Located, suggest};
 
 #[derive(Debug)]
 pub struct PluginConfig {
@@ -32,6 +33,17 @@ struct Common {
     #[serde(default)]
     on_error: OnError,
     timeout: Option<Interval>,
+}
+
+impl Config {
+    /// The name of a model that a plugin will call, if some route matches it.
+    pub fn routed(&self, model: &Located<String>) -> Result<String, ConfigError> {
+        let patterns = || self.routes.iter().filter_map(|route| route.model.as_deref());
+        if patterns().any(|pattern| WildMatch::new(pattern).matches(model)) {
+            return Ok(model.value.clone());
+        }
+        Err(model.place.error(format!("no route matches `{}`. {}", model.value, suggest(model, patterns()))))
+    }
 }
 
 impl PluginConfig {

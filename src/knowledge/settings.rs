@@ -3,8 +3,6 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use wildmatch::WildMatch;
-
 use crate::config::{Config, ConfigError, KnowledgeModel, KnowledgeReranker, Located, suggest};
 use crate::model::{DEFAULT_EMBEDDER, DEFAULT_RERANKER, ModelSource};
 
@@ -84,11 +82,7 @@ impl Settings {
 
     /// The model's name, if some route matches it.
     pub fn routed(config: &Config, model: &Located<String>) -> Result<String, ConfigError> {
-        let patterns = || config.routes.iter().filter_map(|route| route.model.as_deref());
-        if patterns().any(|pattern| WildMatch::new(pattern).matches(model)) {
-            return Ok(model.value.clone());
-        }
-        Err(model.place.error(format!("no route matches `{}`. {}", model.value, suggest(model, patterns()))))
+        config.routed(model)
     }
 
     pub fn admits(&self, tenant: Option<&str>) -> bool {

@@ -4,23 +4,10 @@
 use tantivy::tokenizer::{Language, RawTokenizer, Stemmer, TextAnalyzer};
 use unicode_normalization::UnicodeNormalization;
 
-use super::chunk::sentences;
+pub use crate::prose::is_cjk;
+use crate::prose::{is_stop_word, sentences};
 
 const LONGEST_WORD_BYTES: usize = 64;
-
-pub fn is_cjk(character: char) -> bool {
-    matches!(character, '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}' | '\u{ac00}'..='\u{d7af}' | '\u{20000}'..='\u{323af}')
-}
-
-#[rustfmt::skip]
-fn is_stop_word(word: &str) -> bool {
-    matches!(word,
-        "a" | "an" | "the" | "of" | "in" | "on" | "at" | "to" | "for" | "from" | "by" | "with" | "and" | "or" | "is"
-        | "are" | "was" | "were" | "be" | "been" | "being" | "do" | "does" | "did" | "what" | "which" | "who" | "whom"
-        | "whose" | "when" | "where" | "why" | "how" | "that" | "this" | "these" | "those" | "it" | "its" | "as" | "has"
-        | "have" | "had" | "can" | "could" | "would" | "should" | "will" | "may" | "i" | "my" | "me" | "you" | "we"
-        | "they" | "there" | "their" | "about" | "into" | "than" | "s" | "please")
-}
 
 /// The terms of a text, in order.
 pub fn terms(text: &str) -> Vec<String> {

@@ -12,6 +12,9 @@ use std::ops::Range;
 
 use blocks::{Kind, blocks};
 
+use crate::prose::at_most;
+pub use crate::prose::sentences;
+
 pub const MAX_CHARS: usize = 1000;
 /// The parts of a long paragraph aim at this, which leaves room for some overlap.
 const PART_CHARS: usize = 900;
@@ -164,34 +167,4 @@ fn overlapping(paragraph: &str) -> Vec<String> {
         start = end;
     }
     parts
-}
-
-/// Cuts a text that has no better joint after a space or a comma, or else anywhere.
-fn at_most(mut text: &str, most: usize) -> impl Iterator<Item = &str> {
-    std::iter::from_fn(move || {
-        let end = text.char_indices().nth(most).map_or(text.len(), |(limit, _)| {
-            let mut joints = text[..limit].rmatch_indices([' ', '，', '、', '；']);
-            joints.next().map_or(limit, |(at, joint)| at + joint.len())
-        });
-        let head;
-        (head, text) = text.split_at(end);
-        (!head.is_empty()).then_some(head)
-    })
-}
-
-/// The sentences, with the white space after each, so that together they are the text.
-pub fn sentences(mut text: &str) -> impl Iterator<Item = &str> {
-    std::iter::from_fn(move || {
-        let mut marks = text.match_indices(['.', '?', '!', '\n', '。', '！', '？']);
-        let end = marks.find_map(|(at, mark)| {
-            let after = text[at + mark.len()..].trim_start_matches(['"', '”', '’', ')', '）', '」']);
-            let next = after.trim_start();
-            let is_spaced = mark == "\n" || next.len() < after.len();
-            let is_end = !mark.is_ascii() || is_spaced && !next.starts_with(char::is_lowercase);
-            is_end.then_some(text.len() - next.len())
-        });
-        let head;
-        (head, text) = text.split_at(end.unwrap_or(text.len()));
-        (!head.is_empty()).then_some(head)
-    })
 }
