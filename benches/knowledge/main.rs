@@ -6,10 +6,8 @@
 mod corpus;
 mod million;
 
-use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokenweir::config::Config;
@@ -90,7 +88,7 @@ fn index(folder: &Path, chunks: u64) -> Result<()> {
 
 fn retrieve(folder: &Path) -> Result<()> {
     let settings = settings(folder)?;
-    let view = View::new(Arc::new(Store::new(&settings.index).open_current()?), &BTreeSet::new());
+    let view = View::of(Store::new(&settings.index).open_current()?);
     let embedder = Embedder::load(&pull(&ModelSource::default())?)?;
     let reranker = Reranker::load(&pull(&DEFAULT_RERANKER.parse()?)?)?;
     let (words, search) = (corpus::Words::new(), Search { view: &view, embedder: Some(&embedder) });

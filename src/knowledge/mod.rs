@@ -3,6 +3,7 @@
 //! Indexing and serving share only the index on disk. [`build`] writes a new version to a base's [`Store`]; a [`Base`]
 //! follows the store's current version, and searches it on the process's workers.
 
+mod answers;
 mod base;
 mod chunk;
 mod drift;
@@ -13,19 +14,23 @@ mod retrieve;
 mod settings;
 mod sources;
 mod terms;
+mod view;
 mod workers;
 
 use std::fmt::Display;
 use std::path::Path;
 
-pub use base::{Base, Found, View};
+pub use answers::Answer;
+pub use base::{Base, Found};
 pub use chunk::{Piece, split};
 pub use drift::{Drift, check};
 pub use index::{Chunk, Document, Report, Store, Vectors, Version, Writer, build};
 pub use read::{Parsed, read_file, read_pdf_here};
-pub use retrieve::{Candidate, Limits, Passage, Question, Retrieval, Search, Stage, select};
+pub use retrieve::{Candidate, Limits, Passage, Question, Retrieval, Search, Stage, embed, select};
 pub use settings::{Rerank, Settings};
 pub use sources::Fingerprint;
+pub use terms::terms;
+pub use view::View;
 
 /// Says what was wrong and what to do. It is for the operator: it may hold paths.
 #[derive(Clone, Debug, thiserror::Error)]

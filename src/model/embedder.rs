@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::embedding::Embedding;
-use super::encoder::Encoder;
+use super::encoder::{Encoder, Purpose};
 use super::files::{self, LoadError};
 use super::tokenizer::Tokenizer;
 
@@ -83,7 +83,7 @@ impl Embedder {
         let config: SentenceConfig =
             files::read_optional_json(&folder.join(files::SENTENCE_CONFIG))?.unwrap_or_default();
         let tokenizer = Tokenizer::load(&folder.join(files::TOKENIZER))?;
-        let encoder = Encoder::load(folder)?;
+        let encoder = Encoder::load(folder, Purpose::Embedding)?;
         let window = config.max_seq_length.unwrap_or(usize::MAX).min(encoder.architecture.max_tokens);
         let identity = identify(folder, &[pooling as u8, config.do_lower_case.into()])?;
         Ok(Self { tokenizer, encoder, pooling, lower_case: config.do_lower_case, window, identity })

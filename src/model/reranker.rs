@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::embedder::EmbedError;
-use super::encoder::{Encoder, Weights, floats};
+use super::encoder::{Encoder, Purpose, Weights, floats};
 use super::files::{self, LoadError};
 use super::tokenizer::Tokenizer;
 
@@ -38,7 +38,7 @@ impl Pair {
 impl Reranker {
     /// Blocks for a second or so.
     pub fn load(folder: &Path) -> Result<Self, LoadError> {
-        let encoder = Encoder::load(folder)?;
+        let encoder = Encoder::load(folder, Purpose::Classifying)?;
         let (weights, width) = (Weights::open(folder)?, encoder.architecture.width);
         let has_token_types = encoder.architecture.first_position == 0;
         let (pooler, classifier) =
@@ -101,7 +101,6 @@ impl Dense {
         Ok(Self { rows: read("weight", outputs, inputs)?, biases: read("bias", 1, outputs)?, inputs })
     }
 
-    /// Reads as much of `input` as one row takes: of a text's hidden states, the first token's.
     fn apply(&self, input: &[f32]) -> impl Iterator<Item = f32> {
         let rows = self.rows.chunks_exact(self.inputs).zip(&self.biases);
         rows.map(move |(row, bias)| bias + row.iter().zip(input).map(|(weight, value)| weight * value).sum::<f32>())

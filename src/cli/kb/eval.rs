@@ -61,7 +61,7 @@ pub async fn run(Arguments { target, questions }: Arguments) -> Outcome {
     opened.retrieve("").await?;
     for case in cases.iter().progress_with(ProgressBar::new(cases.len() as u64)) {
         let is_hit = |chunk, text: &str| {
-            text.contains(&case.answer) && version.source(chunk).is_some_and(|(file, _)| case.names(file))
+            text.contains(&case.answer) && opened.view.source(chunk).is_some_and(|(file, _)| case.names(file))
         };
         let began = Instant::now();
         let retrieval = opened.retrieve(&case.question).await?;

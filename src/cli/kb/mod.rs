@@ -10,7 +10,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{Outcome, print};
 use crate::config::{Config, Located, Place};
-use crate::knowledge::{self, Chunk, Report, Settings, Store};
+use crate::knowledge::{self, Answer, Base, Chunk, Report, Settings, Store};
 use crate::model::{Embedder, Hub};
 
 #[derive(clap::Subcommand)]
@@ -26,6 +26,16 @@ pub enum Command {
         /// [default: the one before the current one]
         #[arg(long, value_name = "VERSION")]
         to: Option<u64>,
+    },
+    /// Add a person's answer to a base, which gateways serve at once
+    Answer {
+        #[command(flatten)]
+        which: Which,
+        question: String,
+        answer: String,
+        /// Cited with it: a ticket's address, say
+        #[arg(long, value_name = "URL")]
+        source: Option<String>,
     },
     /// Show what a question finds, with each stage's scores
     Search(search::Arguments),
@@ -62,6 +72,10 @@ pub fn run(command: Command) -> Outcome {
         Command::Rollback { which, to } => {
             let version = Store::new(&which.load()?.1.index).roll_back(to)?;
             print(format!("{} is now at version {version}.", which.base))
+        }
+        Command::Answer { which, question, answer, source } => {
+            Base::shared(which.load()?.1).add_answer(Answer { question, answer, source })?;
+            print(format!("The answer is now in {}.", which.base))
         }
         Command::Search(arguments) => runtime()?.block_on(search::run(arguments)),
         Command::Eval(arguments) => runtime()?.block_on(eval::run(arguments)),

@@ -83,7 +83,7 @@ pub async fn run(Arguments { target, question, top }: Arguments) -> Outcome {
             () if passages.iter().any(|passage| passage.chunk == candidate.number) => "no room",
             () => "duplicate",
         };
-        let file = opened.view.version.source(candidate.number).map_or("", |(file, _)| file);
+        let file = opened.view.source(candidate.number).map_or("", |(file, _)| file);
         let preview: String = candidate.chunk.text.chars().take(PREVIEW_CHARS).collect();
         print(format!(
             "{rank:>3}{:>8}{:>8}{:>9.2}{:>8.2}{:>8}{:>8.2}  {fate:<12}{file}: {}\n     {}",

@@ -4,8 +4,6 @@ mod models;
 mod rerank_route;
 mod watch;
 
-use std::collections::BTreeSet;
-use std::ops::Range;
 use std::sync::{Arc, Once, Weak};
 use std::time::Instant;
 
@@ -13,7 +11,10 @@ use moka::sync::Cache;
 use parking_lot::{Mutex, RwLock};
 
 use self::models::Models;
-use super::{Error, Passage, Question, Rerank, Result, Retrieval, Search, Settings, Stage, Version, digest, workers};
+use super::answers::AnswerFile;
+use super::{
+    Answer, Error, Passage, Question, Rerank, Result, Retrieval, Search, Settings, Stage, View, digest, workers,
+};
 use crate::call::Call;
 use crate::config::Priority;
 
@@ -27,38 +28,6 @@ pub struct Base {
     models: Models,
     /// By the view's stamp and the question.
     results: Cache<String, Arc<[Passage]>>,
-}
-
-/// A version, less the documents that have vanished since. A request keeps the one that it started with.
-pub struct View {
-    pub version: Arc<Version>,
-    /// Changes whenever what can be found does.
-    pub stamp: String,
-    /// In order.
-    hidden: Vec<Range<u32>>,
-}
-
-impl View {
-    pub fn new(version: Arc<Version>, vanished: &BTreeSet<String>) -> Self {
-        let documents = version.manifest.files.iter().flat_map(|file| &file.documents);
-        let hidden =
-            documents.filter(|document| vanished.contains(&document.key)).map(|document| document.chunks.clone());
-        let stamp = digest(vanished.iter().chain([&version.manifest.content]).map(String::as_str));
-        Self { hidden: hidden.collect(), stamp, version }
-    }
-
-    pub fn number(&self) -> u64 {
-        self.version.manifest.version
-    }
-
-    pub(super) fn shows(&self, chunk: u32) -> bool {
-        let next = self.hidden.partition_point(|hidden| hidden.end <= chunk);
-        self.hidden.get(next).is_none_or(|hidden| !hidden.contains(&chunk))
-    }
-
-    pub(super) fn hidden_chunks(&self) -> usize {
-        self.hidden.iter().map(ExactSizeIterator::len).sum()
-    }
 }
 
 /// The relevant passages, best first.
@@ -105,6 +74,14 @@ impl Base {
             self.models.start();
             watch::start(self);
         });
+    }
+
+    /// Keeps a person's answer, in place of any earlier one to the same question. This process serves it from now on,
+    /// and others that share the folder within a second. It blocks briefly.
+    pub fn add_answer(&self, answer: Answer) -> Result<()> {
+        AnswerFile::of(&self.settings.index).append(answer)?;
+        self.refresh();
+        Ok(())
     }
 
     /// As of the last [`Self::refresh`].

@@ -2,20 +2,25 @@
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
-use super::{Base, View};
-use crate::knowledge::{Error, Result, Store, Version, check, metrics};
+use super::Base;
+use crate::knowledge::answers::{AnswerFile, Answers};
+use crate::knowledge::retrieve::embed;
+use crate::knowledge::{Error, Result, Store, Version, View, check, metrics};
 use crate::model::spawn_low_priority;
 
 const POLL_EVERY: Duration = Duration::from_millis(500);
+const ANSWERS_EMBEDDED_PER_POLL: usize = 16;
 
 /// What was last seen of the store.
 #[derive(Default)]
 pub struct Follower {
     /// When the version's manifest was written: a store that is deleted and made again repeats its numbers.
-    opened: Option<(u64, Option<std::time::SystemTime>)>,
+    opened: Option<(u64, Option<SystemTime>)>,
     vanished: BTreeSet<String>,
+    answers: Arc<Answers>,
+    answers_read: Option<(u64, SystemTime)>,
     problem: Option<String>,
 }
 
@@ -23,6 +28,7 @@ impl Base {
     /// Switches to the store's current version. If that cannot be opened, the one in use stays. It blocks briefly.
     pub fn refresh(&self) {
         let mut follower = self.follower.lock();
+        self.follow_answers(&mut follower);
         let problem = self.follow(&mut follower).err();
         if let Some(problem) = problem.as_ref().filter(|problem| follower.problem.as_ref() != Some(&problem.0)) {
             log::warn!("knowledge base {}: {problem}", self.settings.name);
@@ -31,6 +37,30 @@ impl Base {
             }
         }
         follower.problem = problem.map(|Error(message)| message);
+    }
+
+    fn follow_answers(&self, follower: &mut Follower) {
+        let file = AnswerFile::of(&self.settings.index);
+        let state = file.state();
+        if std::mem::replace(&mut follower.answers_read, state) == state {
+            return;
+        }
+        match file.read(&follower.answers) {
+            Ok(answers) => follower.answers = Arc::new(answers),
+            Err(problem) => return log::warn!("knowledge base {}: {problem}", self.settings.name),
+        }
+        if let Ok(view) = &mut *self.view.write() {
+            *view = Arc::new(View::new(view.version.clone(), view.vanished.clone(), follower.answers.clone()));
+        }
+    }
+
+    /// A few at a time, newest first, so that a long file holds no new version back.
+    fn embed_answers(&self) {
+        let (Ok(view), Ok(Some(embedder))) = (self.view(), self.models.embedder()) else { return };
+        let waiting = view.answers.entries.iter().rev().filter(|entry| entry.embedding.get().is_none());
+        for entry in waiting.take(ANSWERS_EMBEDDED_PER_POLL) {
+            entry.embedding.get_or_init(|| embed(embedder, &entry.chunk.in_context()).ok());
+        }
     }
 
     fn follow(&self, follower: &mut Follower) -> Result<()> {
@@ -43,7 +73,7 @@ impl Base {
             Ok(view) if follower.opened == opened => view.version.clone(),
             _ => Arc::new(Version::open(&folder)?),
         };
-        *self.view.write() = Ok(Arc::new(View::new(version, &vanished)));
+        *self.view.write() = Ok(Arc::new(View::new(version, vanished.clone(), follower.answers.clone())));
         metrics::VERSION.set(&[&self.settings.name], number);
         (follower.opened, follower.vanished) = (opened, vanished);
         Ok(())
@@ -52,9 +82,11 @@ impl Base {
     /// Without `hides`, it only reports.
     fn check_documents(&self, version: &Arc<Version>, hides: bool) -> Result<()> {
         let (drift, name) = (check(&self.settings, version)?, self.settings.name.as_str());
-        let mut view = self.view.write();
-        if hides && view.as_ref().is_ok_and(|view| Arc::ptr_eq(&view.version, version)) {
-            *view = Ok(Arc::new(View::new(version.clone(), &drift.vanished)));
+        if let Ok(view) = &mut *self.view.write()
+            && hides
+            && Arc::ptr_eq(&view.version, version)
+        {
+            *view = Arc::new(View::new(version.clone(), drift.vanished.clone(), view.answers.clone()));
         }
         metrics::LAG.set(&[name], drift.lag.as_secs());
         for (change, count) in
@@ -68,7 +100,11 @@ impl Base {
 
 pub fn start(base: &Arc<Base>) {
     let (follower, checker) = (Arc::downgrade(base), Arc::downgrade(base));
-    let mut started = spawn_low_priority("kb-watch", move || poll(&follower, Base::refresh));
+    let keep_up = |base: &Base| {
+        base.refresh();
+        base.embed_answers();
+    };
+    let mut started = spawn_low_priority("kb-watch", move || poll(&follower, keep_up));
     // On a thread of its own, since a slow share must not hold a new version back.
     if !base.settings.paths.is_empty() && !base.settings.check_every.is_zero() {
         let (mut due, mut checked) = (Instant::now(), Weak::new());

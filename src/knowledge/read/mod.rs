@@ -109,7 +109,7 @@ fn text_of(path: &Path) -> Result<String> {
 }
 
 /// One kind of line end and of space, and nothing invisible.
-fn clean(text: &str) -> String {
+pub fn clean(text: &str) -> String {
     let tidy = |character| match character {
         '\r' | '\u{b}' | '\u{c}' | '\u{2028}' | '\u{2029}' => Some('\n'),
         '\n' | '\t' => Some(character),

@@ -19,6 +19,7 @@ use crate::model::{EmbedError, Embedder, Embedding};
 
 /// From each of the two searches.
 const CANDIDATES: usize = 50;
+const ANSWER_CANDIDATES: usize = 10;
 
 /// What each sign of relevance adds to a candidate's score. Each sign but the reranker's runs from 0 to about 1.
 mod weight {
@@ -108,20 +109,46 @@ impl Search<'_> {
             ended(Stage::Vectors);
         }
 
-        // A best match that is a poor one must not get full marks, or it would bury what the vectors found.
-        let full_marks = found.values().filter_map(|(score, _)| *score).fold(terms.total / 2.0, f32::max);
-        let candidates = found.into_iter().map(|(number, (keywords, near))| {
+        let cosine_of = |stored: Option<&Embedding>| Some(embedded.as_ref()?.cosine(stored?));
+        let indexed = found.into_iter().map(|(number, (keywords, near))| {
             let chunk = version.chunks.get(number)?;
-            let cosine = near.or_else(|| Some(embedded.as_ref()?.cosine(&version.vectors.as_ref()?.get(number)?)));
+            let cosine = near.or_else(|| cosine_of(version.vectors.as_ref()?.get(number).as_ref()));
             let overlap = terms.overlap(&chunk.terms);
-            let fused = weight::KEYWORDS * keywords.unwrap_or(0.0) / full_marks
+            Ok(Candidate {
+                number,
+                chunk,
+                keywords,
+                is_near: near.is_some(),
+                cosine,
+                fused: 0.0,
+                rerank: None,
+                overlap,
+            })
+        });
+        let mut candidates: Vec<_> = indexed.collect::<Result<_>>()?;
+
+        let answers = view.answered().map(|(number, entry)| {
+            let cosine = cosine_of(entry.embedding.get().and_then(Option::as_ref));
+            (terms.overlap(&entry.chunk.terms), cosine, number, &entry.chunk)
+        });
+        let promise = |(overlap, cosine, ..): &(Overlap, Option<f32>, _, _)| overlap.anywhere + cosine.unwrap_or(0.0);
+        let mut answers: Vec<_> = answers.filter(|answer| promise(answer) > 0.0).collect();
+        answers.sort_by(|a, b| promise(b).total_cmp(&promise(a)));
+        candidates.extend(answers.into_iter().take(ANSWER_CANDIDATES).map(|(overlap, cosine, number, chunk)| {
+            // BM25, as it is for a chunk of the usual length that has each of its terms once.
+            let (keywords, is_near) = (Some(overlap.anywhere * terms.total), cosine.is_some());
+            Candidate { number, chunk: chunk.clone(), keywords, is_near, cosine, fused: 0.0, rerank: None, overlap }
+        }));
+
+        // A best match that is a poor one must not get full marks, or it would bury what the vectors found.
+        let full_marks = candidates.iter().filter_map(|found| found.keywords).fold(terms.total / 2.0, f32::max);
+        for Candidate { keywords, overlap, cosine, fused, .. } in &mut candidates {
+            *fused = weight::KEYWORDS * keywords.unwrap_or(0.0) / full_marks
                 + weight::ANYWHERE * overlap.anywhere
                 + weight::SENTENCE * overlap.sentence
                 + weight::PAIRS * overlap.pairs
                 + weight::COSINE * cosine.unwrap_or(0.0);
-            Ok(Candidate { number, chunk, keywords, is_near: near.is_some(), cosine, fused, rerank: None, overlap })
-        });
-        let candidates = candidates.collect::<Result<_>>()?;
+        }
         ended(Stage::Fusion);
         let mut retrieval = Retrieval { question, candidates, times, shortfall: None };
         retrieval.sort();

@@ -65,9 +65,9 @@ impl Retrieval {
             is_fresh
         });
         let passages = fresh.filter_map(|Candidate { number, chunk, .. }| {
-            let (file, document) = view.version.source(*number)?;
+            let (file, url) = view.source(*number)?;
             let (section, text) = (chunk.section.clone(), chunk.text.clone());
-            Some(Passage { file: file.to_owned(), section, url: document.url.clone(), text, chunk: *number })
+            Some(Passage { file: file.to_owned(), section, url: url.map(str::to_owned), text, chunk: *number })
         });
         passages.take(MAX_PASSAGES).collect()
     }

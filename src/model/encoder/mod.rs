@@ -25,6 +25,14 @@ thread_local! {
     static ONE_THREAD: Arc<ThreadPool> = Arc::new(ThreadPool::with_num_threads(1));
 }
 
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    /// Every token's state, at full precision: embeddings are stored, and compared with fixed thresholds.
+    Embedding,
+    /// Only the first token's state, by 8-bit arithmetic, which is faster and nearly as exact.
+    Classifying,
+}
+
 pub struct Encoder {
     pub architecture: Architecture,
     layers: Model,
@@ -36,7 +44,7 @@ pub struct Encoder {
 }
 
 impl Encoder {
-    pub fn load(folder: &Path) -> Result<Self, LoadError> {
+    pub fn load(folder: &Path, purpose: Purpose) -> Result<Self, LoadError> {
         let architecture = Architecture::read(folder)?;
         let weights = Weights::open(folder)?;
         let table = |name: &str, least_rows: usize| {
@@ -45,7 +53,7 @@ impl Encoder {
         let words = table("word", 1)?;
         let positions = table("position", architecture.first_position + architecture.max_tokens)?;
         let token_types = table("token_type", 1)?;
-        let layers = compile(OnnxGraph::emit(&architecture, &weights)?)
+        let layers = compile(OnnxGraph::emit(&architecture, &weights, purpose)?)
             .map_err(|error| LoadError::unsupported(folder, format!("this model's graph ({error})")))?;
         Ok(Self { architecture, layers, weights, words, positions, token_types })
     }
@@ -83,13 +91,26 @@ impl Encoder {
 impl OnnxGraph {
     /// The graph that an embedder runs for the model in `folder`, to compare with another engine.
     pub fn from_folder(folder: &Path) -> Result<Self, LoadError> {
-        Self::emit(&Architecture::read(folder)?, &Weights::open(folder)?)
+        Self::emit(&Architecture::read(folder)?, &Weights::open(folder)?, Purpose::Embedding)
     }
 }
 
 fn compile(graph: OnnxGraph) -> Result<Model, Failure> {
     // Naming the operators lets the linker drop all the others.
-    let operators = op_registry!(Add, Gelu, LayerNormalization, MatMul, Mul, Reshape, Softmax, Transpose);
+    let operators = op_registry!(
+        Add,
+        Cast,
+        DynamicQuantizeLinear,
+        Gather,
+        Gelu,
+        LayerNormalization,
+        MatMul,
+        MatMulInteger,
+        Mul,
+        Reshape,
+        Softmax,
+        Transpose
+    );
     let mut options = ModelOptions::with_ops(operators);
     // Packing ahead keeps a second copy of the layers, and saves a fifth of each short text's time.
     options.prepack_weights(true).external_data(OnnxGraph::WEIGHTS_FILE, graph.weights);

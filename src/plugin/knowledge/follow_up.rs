@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::turn;
 use crate::knowledge::Question;
 use crate::plugin::{Context, Role};
 
@@ -13,16 +14,17 @@ const MAX_OUTPUT_TOKENS: u64 = 200;
 /// By the route for `rewriter`, if there is one and it answers in time, and else from the user's earlier turns.
 pub async fn question(context: &Context<'_>, rewriter: Option<&str>, patience: Duration) -> Question {
     let conversation = context.conversation();
-    let turns = conversation.messages.iter().take(conversation.last_user().map_or(0, |last| last + 1)).rev();
-    let earlier = turns.clone().filter(|message| message.role == Role::User).skip(1).map(|message| message.text());
-    let question = Question::after(&conversation.question(), earlier);
+    let turns = conversation.messages.iter().take(turn::asking(&conversation).map_or(0, |last| last + 1)).rev();
+    let turns = turns.map(|message| (message.role, turn::words(message))).filter(|(_, words)| !words.is_empty());
+    let mut asked = turns.clone().filter(|(role, _)| *role == Role::User).map(|(_, words)| words);
+    let question = Question::after(&asked.next().unwrap_or_default(), asked);
     let Some(model) = rewriter.filter(|_| !question.earlier.is_empty() && !context.is_rehearsal()) else {
         return question;
     };
 
-    let spoken = turns.filter(|message| matches!(message.role, Role::User | Role::Assistant)).take(MAX_TURNS);
+    let spoken = turns.filter(|(role, _)| matches!(role, Role::User | Role::Assistant)).take(MAX_TURNS);
     let mut lines: Vec<_> =
-        spoken.map(|turn| format!("{}: {}", turn.role.name(), Question::new(&turn.text()).text)).collect();
+        spoken.map(|(role, words)| format!("{}: {}", role.name(), Question::new(&words).text)).collect();
     lines.reverse();
     let transcript = lines.join("\n");
     let prompt = [(Role::System, INSTRUCTION), (Role::User, transcript.as_str())];

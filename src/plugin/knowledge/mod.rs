@@ -1,7 +1,8 @@
 //! The `knowledge` plugin: puts passages from a base before the user's question, and tells the client their sources.
 
 mod follow_up;
-mod render;
+pub(super) mod render;
+pub(super) mod turn;
 
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use serde::Deserialize;
 
 use crate::config::{Interval, Located};
 use crate::knowledge::{self, Base, Limits, Settings, View, select};
-use crate::plugin::{ConfigError, Context, Hooks, Kind, Plugin, Result, Role, Setup, Verdict, async_trait, host};
+use crate::plugin::{ConfigError, Context, Hooks, Plugin, Result, Setup, Verdict, async_trait, host};
 use crate::wire::ApiError;
 
 const STATUS: &str = "x-tokenweir-knowledge";
@@ -33,6 +34,9 @@ struct Options {
     rewrite: Option<Located<String>>,
     deadline: Option<Interval>,
     instruction: Option<String>,
+    /// For chat templates that refuse two messages in a row from the user.
+    #[serde(default)]
+    inline: bool,
 }
 
 struct Knowledge {
@@ -42,6 +46,7 @@ struct Knowledge {
     rewrite: Option<String>,
     deadline: Duration,
     instruction: String,
+    inline: bool,
     /// Whatever else in the configuration decides what the model is given.
     recipe: String,
     requests: IntCounterVec,
@@ -72,7 +77,11 @@ pub fn build(setup: &Setup<'_>) -> Result<Box<dyn Plugin>, ConfigError> {
     let requests = host().counter("knowledge_requests_total", "Searches, by how they ended", &["base", "outcome"]);
     let seconds = HistogramVec::new(HistogramOpts::new("knowledge_seconds", "The time that a search took"), &["base"]);
     Ok(Box::new(Knowledge {
-        recipe: format!("{limits:?} {rewrite:?} {:?} {} {instruction}", settings.rerank, settings.rerank_candidates),
+        recipe: format!(
+            "{limits:?} {rewrite:?} {:?} {instruction}",
+            (&settings.rerank, settings.rerank_candidates, options.inline)
+        ),
+        inline: options.inline,
         base: Base::shared(settings),
         required: options.required,
         deadline: options.deadline.map_or(Duration::from_secs(10), |deadline| deadline.0),
@@ -107,7 +116,7 @@ impl Plugin for Knowledge {
 
     async fn on_request(&self, context: &mut Context<'_>) -> Result<Verdict> {
         let settings = &self.base.settings;
-        if !context.request().endpoint().generates() || context.conversation().last_user().is_none() {
+        if !context.request().endpoint().generates() || turn::asking(&context.conversation()).is_none() {
             return Ok(Verdict::Continue);
         }
         if !settings.admits(context.caller().tenant_name.as_deref()) {
@@ -155,14 +164,8 @@ impl Plugin for Knowledge {
         };
         let passages = select(&found.passages, self.limits);
         if !passages.is_empty() {
-            let conversation = context.conversation();
-            let last = conversation.last_user().unwrap_or_default();
-            // Nothing may come between a tool's call and its result.
-            let mut parts = conversation.messages.get(last).into_iter().flat_map(|message| &message.parts);
-            let position = last + usize::from(parts.any(|part| part.kind == Kind::ToolResult));
-            let mut changes = conversation.changes();
-            changes.insert(position, Role::User, render::reference(&self.instruction, &passages));
-            let edits = changes.finish();
+            let reference = render::reference(&self.instruction, &passages);
+            let edits = turn::preceded_by(&context.conversation(), reference, self.inline);
             context.apply(edits)?;
             context.set_header(SOURCES, &render::sources(&passages))?;
         }

@@ -106,6 +106,25 @@ async fn what_has_vanished_is_no_longer_served() {
 }
 
 #[tokio::test]
+async fn a_persons_answer_is_served_and_outlives_indexing_rollback_and_restart() {
+    let handbook = Handbook::indexed(NO_MODELS).await;
+    let (gateway, question) = (handbook.routed("").route("cache: { match: exact }").start().await, "Where do I park?");
+    assert_eq!(gateway.chat().saying(question).send().await.header(STATUS), "none");
+    for place in ["level two", "level three"] {
+        let answer = ["Where can staff park?", &format!("On {place}."), "--source", "https://desk.example/9"];
+        assert!(handbook.kb("answer", &answer).await.0);
+        handbook.until_reference(&gateway, question, |text| text.contains(place)).await;
+    }
+    handbook.index().await;
+    assert!(handbook.kb("check", &[]).await.0 && handbook.kb("rollback", &[]).await.0);
+    let received = handbook.routed("").start().await.chat().saying(question).send().await;
+    let source =
+        json!({"id": 1, "file": "answers.jsonl", "section": "Where can staff park?", "url": "https://desk.example/9"});
+    assert_eq!(sources(&received), json!([source]));
+    assert_contains(&handbook.sent()[0], "level three");
+}
+
+#[tokio::test]
 async fn eval_counts_hits_and_names_a_bad_line() {
     let handbook = Handbook::indexed(NO_MODELS).await;
     let file = handbook.path("questions.jsonl");

@@ -3,6 +3,7 @@
 mod formats;
 mod indexing;
 mod models;
+mod placement;
 mod serving;
 
 use std::fs;

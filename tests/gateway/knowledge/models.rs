@@ -10,14 +10,14 @@ async fn pulled(source: &ModelSource) -> PathBuf {
 }
 
 #[tokio::test]
-async fn the_reranker_gives_the_scores_on_its_model_card() {
+async fn the_quantized_reranker_is_near_the_scores_on_its_model_card() {
     let reranker = Reranker::load(&pulled(&DEFAULT_RERANKER.parse().unwrap()).await).unwrap();
     for (passage, published) in [
         ("Berlin had a population of 3,520,031 registered inhabitants in an area of 891.82 square kilometers.", 8.607),
         ("Berlin is well known for its museums.", -4.320),
     ] {
         let score = reranker.score(&reranker.pair("How many people live in Berlin?", passage).unwrap()).unwrap();
-        assert!((score - published).abs() < 0.01, "{score}");
+        assert!((score - published).abs() < 0.25, "{score}");
     }
     assert!(reranker.pair("出差住宿费的上限是多少？", EXPENSES).is_none());
 }
