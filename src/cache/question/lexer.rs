@@ -112,9 +112,13 @@ fn push_body(terms: &mut Vec<Term>, body: &str) {
         return terms.push(Term::new(body.to_ascii_uppercase(), Kind::Verbatim));
     }
     if is_word(body) {
-        // Two hyphens make a phrase, as in "step-by-step". One can make another word, as in "re-sign".
-        let is_phrase = body.matches('-').count() > 1 && body.split('-').all(is_word);
-        if is_phrase {
+        // Two hyphens make a phrase, as in "step-by-step", and so does one in "short-term". It makes another word in
+        // "re-sign" and "make-up", and another grouping in "man-eating".
+        let is_compound = body.split_once('-').is_some_and(|(first, second)| {
+            first.len() > 3 && second.len() > 3 && !second.ends_with("ing") && !second.ends_with("over")
+        });
+        let is_phrase = (is_compound || body.matches('-').count() > 1) && body.split('-').all(is_word);
+        if is_phrase || body.strip_prefix("non-").is_some_and(is_word) {
             return body.split('-').for_each(|text| terms.push(word(text, terms.last())));
         }
         return terms.push(word(body, terms.last()));
@@ -151,6 +155,8 @@ fn word(text: &str, previous: Option<&Term>) -> Term {
     let is_unit = text.len() <= 4 && previous.is_some_and(|term| term.kind == Kind::Number);
     let case = if capitals == 0 || text == "I" || text.starts_with("I'") {
         Case::Lower
+    } else if matches!(text, "iPhone" | "iPhones" | "iPad" | "iPod" | "iTunes" | "iCloud" | "eBay") {
+        Case::Name
     } else if text.len() == 1 || is_unit || !capitalised {
         return Term::new(text, Kind::Verbatim);
     } else if !text.contains(|c: char| c.is_ascii_lowercase()) {
@@ -163,7 +169,7 @@ fn word(text: &str, previous: Option<&Term>) -> Term {
         Case::Name
     };
     let mut term = Term::new(text.to_ascii_lowercase(), Kind::Word);
-    if term.has_vowel() || text.len() < 3 {
+    if term.may_be_a_word() || text.len() < 3 {
         term.marks.case = case;
     }
     term

@@ -24,6 +24,7 @@ pub enum Kind {
 pub struct Marks {
     pub case: Case,
     pub article: Article,
+    pub asks: Asks,
     pub plural: bool,
     /// The phrase names a kind of thing, so "a dog" and "dogs" are alike.
     pub generic: bool,
@@ -56,6 +57,17 @@ pub enum Article {
     Own,
     /// A "the" that could as well be "a" or "my".
     AtHand,
+    /// A "the" whose loss would change what is meant.
+    Telling,
+}
+
+/// What a sentence that opens with this term wants to know.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Asks {
+    #[default]
+    AsWritten,
+    Whether,
+    WhetherAndHow,
 }
 
 /// How a text uses capitals.
@@ -97,9 +109,16 @@ impl Term {
         self.text == text && (self.is_plain_word() || self.kind == Kind::Punctuation)
     }
 
-    /// Without a vowel, "html" can only be "HTML".
-    pub fn has_vowel(&self) -> bool {
-        self.text.contains(['a', 'e', 'i', 'o', 'u', 'y'])
+    /// No English word lacks a vowel or begins like "mba" and "gpu", so these can only be "MBA" and "GPU".
+    pub fn may_be_a_word(&self) -> bool {
+        const VOWELS: [char; 6] = ['a', 'e', 'i', 'o', 'u', 'y'];
+        let start = self.text.find(VOWELS).and_then(|vowel| self.text.get(..vowel));
+        start.is_some_and(|start| {
+            self.text.len() > 4
+                || start.len() < 2
+                || start.starts_with('s')
+                || start.ends_with(['l', 'r', 'h', 'w', 'n'])
+        })
     }
 
     /// Moves the case into the text, where no difference is excused.
@@ -129,8 +148,13 @@ impl Marks {
     fn agrees_with(&self, other: &Self, case_excused: bool) -> bool {
         let generic = self.generic && other.generic;
         let same_article = self.article == other.article;
-        let article = same_article
-            || [self, other].iter().any(|marks| matches!(marks.article, Article::Absent | Article::AtHand));
+        let article = match (self.article, other.article) {
+            (Article::Telling, other) | (other, Article::Telling) => {
+                matches!(other, Article::Telling | Article::Definite | Article::AtHand)
+            }
+            (Article::Absent | Article::AtHand, _) | (_, Article::Absent | Article::AtHand) => true,
+            _ => same_article,
+        };
         let case = match (self.case, other.case) {
             (a, b) if a == b => true,
             (Case::Opening, Case::Lower | Case::Name) | (Case::Lower | Case::Name, Case::Opening) => true,
@@ -140,6 +164,7 @@ impl Marks {
         };
         let counted = [self, other].iter().any(|marks| marks.lone && marks.article == Article::Indefinite);
         let substance = [self, other].iter().any(|marks| marks.article == Article::Absent && !marks.plural);
-        article && !(counted && substance) && case && (self.plural == other.plural || generic)
+        let asks = self.asks == other.asks || [self.asks, other.asks].contains(&Asks::WhetherAndHow);
+        asks && article && !(counted && substance) && case && (self.plural == other.plural || generic)
     }
 }

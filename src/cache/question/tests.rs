@@ -8,7 +8,7 @@ use super::Question;
 const OWN_EN: &str = include_str!("../../../tests/data/pairs/own_en.tsv");
 const OWN_ZH: &str = include_str!("../../../tests/data/pairs/own_zh.tsv");
 const NEAR_TWINS: &str = include_str!("../../../tests/data/pairs/near_twins.tsv");
-const KNOWN_FALSE_HITS: &str = include_str!("../../../tests/data/pairs/known_false_hits.tsv");
+const EVERYDAY_ZH: &str = include_str!("../../../tests/data/pairs/everyday_zh.tsv");
 const REWORDINGS: &str = include_str!("../../../tests/data/pairs/rewordings.tsv");
 
 /// Also checks symmetry and the fingerprint's law, for every pair that any test compares.
@@ -39,12 +39,6 @@ fn near_twins_are_refused() {
 }
 
 #[test]
-fn known_false_hits_are_still_accepted() {
-    let refused: Vec<_> = pairs(KNOWN_FALSE_HITS, "0").into_iter().filter(|(a, b)| !same(a, b)).collect();
-    assert_eq!(refused, [], "these are refused now: move them to near_twins.tsv");
-}
-
-#[test]
 fn each_kind_of_rewording_is_accepted() {
     assert_eq!(pairs(REWORDINGS, "1").into_iter().filter(|(a, b)| !same(a, b)).collect::<Vec<_>>(), []);
 }
@@ -55,6 +49,12 @@ fn typical_prompts_meet_the_recall_bound() {
         let recall = percent_accepted(table, "1");
         assert!(recall >= 45.0, "recall is {recall:.1}%");
     }
+}
+
+#[test]
+fn everyday_chinese_meets_its_recall_bound() {
+    let recall = percent_accepted(EVERYDAY_ZH, "1");
+    assert!(recall >= 10.0, "recall is {recall:.1}%");
 }
 
 #[test]

@@ -3,11 +3,12 @@
 use super::super::term::Kind;
 use super::Others;
 use super::lexicon::{
-    AGENTS, ATTRIBUTES, FALSE_PARTICLES, PROCEDURES, QUESTION_WORDS, REPORTING_VERBS, SOFTENED_VERBS, SURPRISES,
+    AGENTS, ATTRIBUTES, DEEDS, FALSE_PARTICLES, PROCEDURES, QUESTION_WORDS, REPORTING_VERBS, SOFTENED_VERBS, SURNAMES,
+    SURPRISES,
 };
 
 /// Tried in order; each returns `None` when it does not apply.
-const RULES: [fn(&str) -> Option<String>; 13] = [
+const RULES: [fn(&str) -> Option<String>; 14] = [
     without_softener,
     without_particle,
     by_what_means,
@@ -18,6 +19,7 @@ const RULES: [fn(&str) -> Option<String>; 13] = [
     what_it_has,
     recipe,
     front_how,
+    cause,
     front_why,
     without_copula,
     front_where,
@@ -67,9 +69,17 @@ fn without_particle(clause: &str) -> Option<String> {
         let is_question = asks(body) || body.ends_with('吗') || split_alternative(body).is_some();
         return is_question.then(|| body.to_owned());
     }
-    let body = clause.strip_suffix(['吗', '么', '嘛'])?;
-    // "有什么好书吗" wants the books, not a yes.
-    Some(if body.starts_with("有什么") { body.to_owned() } else { format!("{body}吗") })
+    // 嘛 also says that a thing is obvious, and 不 negates, so they ask only after 能.
+    let after_modal = clause
+        .strip_suffix(['嘛', '不'])
+        .filter(|body| body.contains('能') && !body.contains('不') && !body.ends_with('能'));
+    let body = clause.strip_suffix(['吗', '么']).or(after_modal)?;
+    // "有什么好书吗" wants the books, not a yes. "有什么问题吗" may want a no.
+    Some(if body.starts_with("有什么") && body.contains(['好', '推', '适', '法']) {
+        body.to_owned()
+    } else {
+        format!("{body}吗")
+    })
 }
 
 /// 怎么样减肥 → 怎么减肥. Not where 怎么样 asks for an opinion, nor where 怎么 would ask why.
@@ -156,7 +166,21 @@ fn front_how(clause: &str) -> Option<String> {
     let object = action.strip_prefix(verb)?;
     // In "怎么打不开" and "怎么用了一天就坏", 怎么 means "why".
     let asks_why = object.contains(['不', '了', '没']);
-    (!asks_why && AGENTS.suffix_of(topic).is_none()).then(|| format!("怎么{verb}{topic}{object}"))
+    let is_doer = !object.is_empty() && DEEDS.has(verb);
+    (!asks_why && !is_doer && !may_act(topic)).then(|| format!("怎么{verb}{topic}{object}"))
+}
+
+/// Whether a topic could be the one who does the verb.
+fn may_act(topic: &str) -> bool {
+    AGENTS.suffix_of(topic).is_some() || (topic.chars().count() <= 3 && SURNAMES.prefix_of(topic).is_some())
+}
+
+/// 空调不制冷是什么原因 and 空调不制冷是怎么回事 → 为什么空调不制冷
+fn cause(clause: &str) -> Option<String> {
+    let trouble = ["什么原因", "怎么回事", "是为什么"].iter().find_map(|ending| clause.strip_suffix(ending))?;
+    // Of a noun, such as 不粘锅, 怎么回事 asks what it is.
+    let is_clause = trouble.chars().skip(2).any(|c| c == '不' || c == '没');
+    (is_clause && !asks(trouble)).then(|| format!("为什么{trouble}"))
 }
 
 /// X 哪能买 → 哪能买 X, X 哪有 → 哪有 X
@@ -164,14 +188,15 @@ fn front_where(clause: &str) -> Option<String> {
     let (topic, action) = clause.split_once('哪')?;
     let verb = action.strip_prefix('能').map(|verb| verb.strip_suffix('到').unwrap_or(verb));
     let finds = action == "有" || action == "有卖" || verb.is_some_and(|verb| PROCEDURES.has(verb));
-    (finds && AGENTS.suffix_of(topic).is_none()).then(|| format!("哪{action}{topic}"))
+    (finds && !may_act(topic)).then(|| format!("哪{action}{topic}"))
 }
 
 /// 发烧了怎么办 → 发烧怎么办, 哪个比较好 → 哪个好, 是怎么来的 → 怎么来的
 fn without_filler(clause: &str) -> Option<String> {
     if let Some(trouble) = clause.strip_suffix("了怎么办") {
-        // After a negation, 了 says that it used to be otherwise.
-        return (!trouble.ends_with(['不', '得']) && !trouble.contains('没')).then(|| format!("{trouble}怎么办"));
+        // After a negation or an age, 了 says that it used to be otherwise.
+        return (!trouble.ends_with(['得', '大', '老']) && !trouble.contains(['不', '没']))
+            .then(|| format!("{trouble}怎么办"));
     }
     if let Some(choice) = clause.strip_suffix("比较好").filter(|choice| asks(choice) && !choice.ends_with("怎么"))
     {

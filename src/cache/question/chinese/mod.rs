@@ -6,7 +6,9 @@ mod lexicon;
 
 use super::lexer::is_han;
 use super::term::{Kind, Term};
-use lexicon::{ABOUT_WORDING, AFTER_FIXED_LINK, BEFORE_FIXED_LINK, MEASURES, SPELLINGS};
+use lexicon::{
+    ABOUT_WORDING, ATTRIBUTES, BEFORE_FIXED_LINK, BEFORE_NOUN_NENG, BELONGINGS, MEASURES, PRAISE, SPELLINGS,
+};
 
 /// Stand-ins come from a private use plane, which holds more characters than prose may have terms.
 const FIRST_STAND_IN: u32 = 0xf_0000;
@@ -72,7 +74,9 @@ fn respell(text: &str) -> String {
     let mut rest = text;
     loop {
         let known = SPELLINGS.iter().find_map(|(word, spelling)| Some((spelling, rest.strip_prefix(word)?)));
-        if let Some((spelling, after)) = known {
+        let makes_noun =
+            |spelling: &str| spelling.starts_with('能') && BEFORE_NOUN_NENG.suffix_of(&respelled).is_some();
+        if let Some((spelling, after)) = known.filter(|(spelling, _)| !makes_noun(spelling)) {
             respelled.push_str(spelling);
             rest = after;
         } else {
@@ -120,8 +124,11 @@ fn is_optional_link(before: &str, after: &str) -> bool {
     let inside_clause = !before.is_empty() && !before.ends_with(',') && !after.is_empty() && !after.starts_with(',');
     // A name can begin with a possessive: 我的世界, 你的名字.
     let after_pronoun = before.ends_with(['我', '你', '他', '她']);
-    inside_clause
-        && !after_pronoun
-        && BEFORE_FIXED_LINK.suffix_of(before).is_none()
-        && AFTER_FIXED_LINK.prefix_of(after).is_none()
+    let belongs = BELONGINGS.prefix_of(after).or(ATTRIBUTES.prefix_of(after)).is_some()
+        && BEFORE_FIXED_LINK.suffix_of(before).is_none();
+    let is_praised = PRAISE.suffix_of(before).is_some()
+        && !after.starts_with(['是', '有', '在', '人', '吗', '话', '哪', '什', '怎']);
+    // One character is apt to join the next: 水的平方根, 水平方根.
+    let after_word = before.chars().rev().take_while(|c| *c != ',').nth(1).is_some() || !before.ends_with(is_han);
+    inside_clause && after_word && !after_pronoun && (belongs || is_praised)
 }

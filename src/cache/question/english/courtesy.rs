@@ -51,13 +51,17 @@ fn is_sentence(terms: &[Term]) -> bool {
 }
 
 fn asks_for_something(terms: &[Term]) -> bool {
-    let has_object = among_at(terms, 1, &DETERMINERS) || opens(from(terms, 1), "me");
-    among_at(terms, 0, &TELLING_VERBS) || (among_at(terms, 0, &REQUEST_VERBS) && has_object)
+    // "Can you send a fax" and "can you teach a class" ask what is on offer.
+    let is_service = opens(terms, "send|teach|share|provide");
+    let has_object = (among_at(terms, 1, &DETERMINERS) && !is_service) || opens(from(terms, 1), "me");
+    // "Can you tell time" has the verb in another sense.
+    (among_at(terms, 0, &TELLING_VERBS) && (!opens(terms, "tell|show|give") || among_at(terms, 1, &QUESTION_WORDS)))
+        || (among_at(terms, 0, &REQUEST_VERBS) && has_object)
 }
 
 fn is_indirect_question(terms: &[Term]) -> bool {
     // "Tell me when it is done" is not a question.
-    terms.len() > 2 && opens(terms, "what|which|who|where|why|how")
+    terms.len() > 2 && opens(terms, "what|which|who|where|why|how") && !opens(from(terms, 1), "by|from")
 }
 
 fn is_how_to(terms: &[Term]) -> bool {

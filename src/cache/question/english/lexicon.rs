@@ -1,4 +1,4 @@
-//! English word classes. Content words appear only to switch a rule off, or to recognise a request.
+//! English word classes. Content words appear only to say where a rule holds, or to recognise a request.
 
 use super::super::words::Words;
 
@@ -47,7 +47,7 @@ pub static PERSONAL_VERBS: Words = Words::new(
 /// The text is about its own wording, so every word counts.
 pub static ABOUT_WORDING: Words = Words::new(
     "translate translation translated grammar grammatical grammatically correct proofread rewrite rephrase paraphrase
-     spell spelled spelling pronounce pronounced pronunciation word words phrase sentence idiom expression say says
+     spell spelled spelling pronounce pronounced pronunciation word words phrase sentence idiom expression say says reads
      saying said mean means meaning define definition lyrics titled called named repeat echo print type rhyme rhymes
      synonym synonyms antonym plural singular contraction letters characters syllables string capitalize uppercase
      lowercase punctuation reply respond regex grep",
@@ -86,11 +86,20 @@ pub static TWO_SENSE_NOUNS: Words = Words::new(
      earning belonging provision return minute arrear cricket date nickel",
 );
 
+/// Nouns whose plural is also an illness, a dish, a game, a subject or another thing of its own.
+pub static OTHER_IN_PLURAL: Words = Words::new(
+    "shingle hive crab pile run bend aid shake cramp grit oat twin triplet domino bowl jack acoustic dynamic optic
+     genetic aesthetic electronic classic tactic logistic aerobic ceramic lyric tight brief slack trunk overall fatigue
+     suspender binocular quarter asset security mean fund due proceed resource credit outskirt wood height depth
+     honor honour compliment respect wit look tropic element authority provision supply utility contact wave",
+);
+
 /// Nouns whose article or preposition belongs to a set phrase: in prison, out of the question, at the end.
 pub static SET_PHRASE_NOUNS: Words = Words::new(
     "school prison jail church hospital bed court office sea question case place charge control front possession end
      beginning sun moon earth web cloud net pill rich poor dead man state president queen king matrix language
-     culture society nature business hand heart large peace war risk fault home",
+     culture society nature business hand heart large peace war risk fault home lead press police college university town
+     weather wagon fence hook clock house",
 );
 
 /// Common words that a capital turns into a name.
@@ -104,5 +113,60 @@ pub static ALSO_NAMES: Words = Words::new(
      conservative labour white house west east north south great united states congress bears bulls giants eagles
      friends cats cars frozen lost up jaws alien matrix titanic wicked monopoly scrabble steam switch signal discord
      notion stripe square prime kindle echo nest ring galaxy pixel surface boxing new big red black times time post
-     sharks lions tigers dolphins cardinals saints heat thunder magic jazz beats orange coke mint nirvana oasis boxer",
+     sharks lions tigers dolphins cardinals saints heat thunder magic jazz beats orange coke mint nirvana oasis boxer
+     audible coach medium ivory bing indeed kayak threads nature science vogue",
+);
+
+/// With these, an "a" in front may be the letter: A star, A level, an A record.
+pub static AFTER_LETTER: Words =
+    Words::new("star level levels record records frame grade side team type series class pillar weighting tag band");
+
+/// After "good", these make a term, or ask where a scale turns good. The best one is another matter.
+pub static NOT_RECOMMENDED: Words = Words::new(
+    "faith samaritan cholesterol fat fats bacteria debt conductor insulator man friend life death person citizen
+     score scores rate ratio level salary income price grade gpa percentage percentile rank pressure speed ping margin
+     return yield value number amount size weight height pace bmi iq manner deed reading result",
+);
+
+/// Things that one asks to be recommended, so that "a good one" is "the best one".
+pub static RECOMMENDED: Words = Words::new(
+    "book novel textbook movie film show documentary song album podcast blog magazine game app site website editor tool
+     program library framework course tutorial resource place restaurant hotel school college laptop computer phone
+     camera car bike gift recipe exercise workout method strategy alternative substitute brand name",
+);
+
+/// Where texts are published or read.
+pub static OUTLETS: Words = Words::new("kindle audible amazon wikipedia medium wattpad google spotify netflix");
+
+/// "John's photo" may be one that he took, and "the photo of John" is not.
+pub static DEPICTIONS: Words = Words::new(
+    "photo picture portrait painting statue sculpture image drawing video story biography review opinion memory fear love
+     murder description",
+);
+
+/// Programs and languages, in which anyone does a thing the same way.
+pub static TOOLS: Words = Words::new(
+    "git python java javascript typescript rust ruby php sql html css bash vim excel word photoshop windows chrome
+     docker matlab minecraft",
+);
+
+/// These make a phrase ask for examples, with or without "some".
+pub static APPRAISALS: Words = Words::new("interesting funny amazing cool fun famous useful lesser mind-blowing weird");
+
+/// These have no degrees, so "really" before them only voices doubt.
+pub static FACTUAL: Words = Words::new("possible true necessary worth real dead");
+
+/// "The effect of X" and "the effects of X" ask the same.
+pub static ASPECTS: Words =
+    Words::new("effect benefit advantage disadvantage impact consequence implication symptom characteristic");
+
+/// One does things "on" and "in" these alike.
+pub static PLATFORMS: Words = Words::new(
+    "facebook instagram whatsapp youtube gmail twitter snapchat linkedin quora reddit tiktok telegram android ios iphone
+     ipad linux ubuntu macos github",
+);
+
+/// A name that ends in one of these is the same with and without "the".
+pub static INSTITUTIONS: Words = Words::new(
+    "kingdom nations union empire army navy tower ocean river war revolution system constitution university institute",
 );

@@ -7,6 +7,8 @@ mod lexicon;
 mod nouns;
 mod order;
 mod pattern;
+mod synonyms;
+mod verbs;
 
 use super::term::{Case, Kind, Term};
 use super::words::Words;
@@ -16,7 +18,8 @@ use pattern::{among, among_at, is_function_word, opens, words};
 pub fn recognises(terms: &[Term]) -> bool {
     let opens_a_request = among_at(terms, usize::from(opens(terms, "briefly|kindly")), &REQUEST_VERBS)
         || opens(terms, "hi|hello|hey? ,|!|.? is|are|can|isn't|can't")
-        || opens(terms, "do|am|will|have i");
+        || opens(terms, "do|am|will|have|can i")
+        || opens(terms, "is|are it|there");
     opens_a_request || is_title_case(terms) || terms.iter().any(|term| among(term, &TELLTALES))
 }
 
@@ -50,15 +53,34 @@ pub fn canonical(mut terms: Vec<Term>) -> Vec<Term> {
     for sentence in terms.split_inclusive(|term| term.is(".")) {
         let mut sentence = sentence.to_vec();
         let stop = sentence.pop_if(|last| last.is("."));
+        lower_stray_capitals(&mut sentence);
         order::move_setting_to_end(&mut sentence);
+        order::move_condition_to_end(&mut sentence);
         nouns::agree_with_verb(&mut sentence);
+        verbs::restore_infinitive(&mut sentence);
         frames::unify(&mut sentence);
+        sentence = synonyms::unify(&sentence);
         frames::unify_content(&mut sentence);
         order::unify(&mut sentence);
-        canonical.extend(nouns::mark(&function_words::unify(&sentence)));
+        sentence = nouns::mark(&function_words::unify(&sentence));
+        frames::mark_whether(&mut sentence);
+        canonical.extend(sentence);
         canonical.extend(stop);
     }
     canonical
+}
+
+/// Capitals that make no name: "the World", "How To" and "the Best quiz", but not "Best Buy".
+fn lower_stray_capitals(terms: &mut [Term]) {
+    for at in 0..terms.len() {
+        let asks = among_at(terms, 0, &QUESTION_WORDS);
+        let stands_alone = terms.get(at + 1).is_some_and(Term::is_plain_word);
+        let Some(term) = terms.get_mut(at).filter(|term| term.marks.case == Case::Name) else { continue };
+        let is_grammar = at == 1 && matches!(term.text.as_str(), "to" | "is" | "are" | "do" | "does" | "can");
+        if nouns::is_one_of_a_kind(term) || (asks && stands_alone && (is_grammar || (at < 4 && term.text == "best"))) {
+            term.marks.case = Case::Lower;
+        }
+    }
 }
 
 fn is_about_wording(terms: &[Term]) -> bool {
@@ -100,7 +122,8 @@ fn long_form<'a>(word: &'a str, next: Option<&Term>) -> Option<(&'a str, &'stati
     let (host, ending) = word.split_once('\'')?;
     let takes_is = QUESTION_WORDS.has(host) || matches!(host, "it" | "there" | "that" | "he" | "she");
     // Before a participle, 's may be "has".
-    let before_participle = next.is_some_and(|next| next.is_plain_word() && next.text.ends_with("ed"));
+    let before_participle = next
+        .is_some_and(|next| among(next, &verbs::PARTICIPLES) || (next.is_plain_word() && next.text.ends_with("ed")));
     match ending {
         "s" if takes_is && !before_participle => Some((host, "is")),
         "re" => Some((host, "are")),

@@ -1,8 +1,10 @@
 //! The few movements that keep every word's role. All other order counts.
 
 use super::super::term::{Case, Kind, Term};
-use super::lexicon::{ACCOUNT_PARTS, AUXILIARIES, PREPOSITIONS, QUESTION_WORDS, REQUEST_VERBS};
-use super::pattern::{among, among_at, from, is_article, is_noun_phrase, noun_phrase, opening, opens, words};
+use super::lexicon::{ACCOUNT_PARTS, AUXILIARIES, DEPICTIONS, PREPOSITIONS, QUESTION_WORDS, REQUEST_VERBS};
+use super::pattern::{
+    among, among_at, from, is_article, is_content, is_noun_phrase, noun_phrase, opening, opens, reword, words,
+};
 
 /// "In Tokyo, what can I buy" and "briefly explain X" put their first part last.
 pub fn move_setting_to_end(terms: &mut Vec<Term>) {
@@ -19,6 +21,18 @@ pub fn move_setting_to_end(terms: &mut Vec<Term>) {
             terms.remove(comma);
             terms.rotate_left(comma);
         }
+    }
+}
+
+/// "If I miss a payment, what happens" puts its condition last. With a second condition, the order could count.
+pub fn move_condition_to_end(terms: &mut Vec<Term>) {
+    let mut parts = terms.split(|term| term.is(","));
+    let (Some(condition), Some(question), None) = (parts.next(), parts.next(), parts.next()) else { return };
+    let is_simple = !question.iter().any(|term| ["if", "and", "or", "that", "not"].iter().any(|word| term.is(word)));
+    if opens(condition, "if") && among_at(question, 0, &QUESTION_WORDS) && is_simple {
+        let comma = condition.len();
+        terms.remove(comma);
+        terms.rotate_left(comma);
     }
 }
 
@@ -44,11 +58,24 @@ pub fn unify(terms: &mut Vec<Term>) {
 fn unfold_cleft(terms: &mut Vec<Term>) {
     let Some(start) = opening(terms, "what is the?") else { return };
     let end = start + noun_phrase(from(terms, start));
-    let is_clause = opens(from(terms, end), "that|which can|should|are|is|will|have");
-    if end > start && is_clause && !opens(from(terms, start), "a|an|best") {
+    if end == start || opens(from(terms, start), "a|an") {
+        return;
+    }
+    let advice = opening(from(terms, end), "that|which? i|one should|can");
+    if opens(from(terms, start), "best") {
+        // "The best books I should read" are "the best books to read".
+        if let Some(length) = advice.filter(|length| terms.get(end + length).is_some_and(is_content)) {
+            terms.splice(end..end + length, words("to"));
+        }
+    } else if let Some(length) = advice {
+        terms.swap(end + length - 2, end + length - 1);
+        terms.drain(end..end + length - 2);
+        terms.drain(1..start);
+    } else if opens(from(terms, end), "that|which can|should|are|is|will|have") {
         terms.remove(end);
         terms.drain(1..start);
     }
+    reword(terms, "what things should i", "what should i");
 }
 
 /// "How to change my password on Gmail" becomes "how to change my Gmail password".
@@ -105,10 +132,14 @@ fn unfold_possessive(terms: &mut Vec<Term>) {
     let is_owner = |term: &Term| term.kind == Kind::Word && term.text.ends_with("'s");
     let Some(owner) = phrase.iter().position(is_owner) else { return };
     let owned = from(phrase, owner + 1);
+    // "A bachelor's degree" and "athlete's foot" are kinds of thing, and belong to nobody.
+    let has_owner = opens(phrase, "the|your|my")
+        || phrase.get(owner).is_some_and(|owner| !owner.is_plain_word() || owner.is("world's"));
     // Capitals on both sides make a title, such as "Gulliver's Travels".
-    if !is_noun_phrase(phrase)
+    if !is_noun_phrase(from(phrase, usize::from(opens(phrase, "your|my"))))
+        || !has_owner
         || owned.is_empty()
-        || owned.iter().any(|term| is_owner(term) || term.marks.case == Case::Name)
+        || owned.iter().any(|term| is_owner(term) || term.marks.case == Case::Name || among(term, &DEPICTIONS))
     {
         return;
     }
@@ -119,12 +150,26 @@ fn unfold_possessive(terms: &mut Vec<Term>) {
     terms.splice(start..start, owned.into_iter().chain(words("of")));
 }
 
+const MUTUAL: &str = "what is the? main|key? difference|similarity|similarities|relationship|connection between";
+
 /// The two sides of "the difference between A and B", or of "which is better, A or B", may swap.
 fn sort_compared(terms: &mut Vec<Term>) {
-    let (start, joiner) = match opening(terms, "what is the? main|key? difference between") {
+    if let [is, choices @ .., better] = terms.as_slice()
+        && is.is("is")
+        && better.is("better")
+        && choices.split(|term| term.is("or")).map(is_noun_phrase).eq([true, true])
+    {
+        terms.pop();
+        reword(terms, "is", "what is better");
+    }
+    if terms.iter().any(|term| term.is("or")) && !opens(from(terms, 3), "for|to|in") {
+        reword(terms, "what is better ,", "what is better");
+    }
+    let (start, joiner) = match opening(terms, MUTUAL) {
         Some(start) => (start, "and"),
         None if opens(terms, "what|who") => match terms.iter().rposition(|term| term.is(",")) {
             Some(comma) => (comma + 1, "or"),
+            None if opens(terms, "what is better") => (3, "or"),
             None => return,
         },
         None => return,
