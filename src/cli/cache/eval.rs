@@ -18,6 +18,9 @@ use crate::snapshot::Snapshot;
 /// Shown beside the route's own, for calibrating.
 const THRESHOLDS: [f32; 3] = [0.90, 0.95, 0.98];
 
+/// Only these make the first row a heading, so that a pair with a mistyped label is never passed over.
+const LABEL_HEADINGS: [&str; 7] = ["same", "label", "duplicate", "is_duplicate", "match", "标签", "相同"];
+
 #[derive(clap::Args)]
 pub struct Arguments {
     /// On each line: a prompt, a tab, another prompt, a tab, and 1 if one answer serves both or else 0
@@ -77,25 +80,32 @@ fn semantic_of(pipeline: &Pipeline, route: Option<&str>) -> Result<Semantic, &'s
 }
 
 fn read_pairs(file: &Path) -> Result<Vec<LabelledPair>, Box<dyn Error>> {
-    let mut pairs = Vec::new();
-    for (position, Row { line, cells }) in read(file)?.into_iter().enumerate() {
-        let mut cells = cells.into_iter();
-        let (a, b, label) = (cells.next().unwrap_or_default(), cells.next().unwrap_or_default(), cells.next());
-        let same = match label.map(|label| label.to_ascii_lowercase()).as_deref() {
-            Some("1" | "1.0" | "true" | "yes") => true,
-            Some("0" | "0.0" | "false" | "no") => false,
-            // A heading.
-            Some(_) if position == 0 => continue,
-            _ => {
-                let place = format!("{}:{line}", file.display());
-                return Err(
-                    format!("{place}: this is not a pair. Write two prompts and 1 or 0, with tabs between.").into()
-                );
-            }
-        };
-        pairs.push(LabelledPair { a, b, same });
-    }
+    let mut rows = read(file)?.into_iter().peekable();
+    let is_label_heading = |cell: &String| LABEL_HEADINGS.contains(&&*cell.to_lowercase());
+    let label_column = rows.peek().and_then(|first| first.cells.iter().take(3).position(is_label_heading));
+    let pair = |Row { line, cells }| {
+        labelled_pair(cells, label_column.unwrap_or(2)).map_err(|problem| {
+            format!(
+                "{}:{line}: this is not a pair: {problem}. Write two prompts and 1 or 0, with tabs between. A heading \
+                 must call the column of those numbers `same`.",
+                file.display()
+            )
+        })
+    };
+    let pairs: Vec<_> = rows.skip(usize::from(label_column.is_some())).map(pair).collect::<Result<_, _>>()?;
     if pairs.is_empty() { Err(format!("{} holds no pairs. Add some.", file.display()).into()) } else { Ok(pairs) }
+}
+
+fn labelled_pair(cells: Vec<String>, label_column: usize) -> Result<LabelledPair, String> {
+    let mut cells: [String; 3] = cells.first_chunk().cloned().ok_or("it has fewer than three columns")?;
+    cells.get_mut(label_column..).unwrap_or_default().rotate_left(1);
+    let [a, b, label] = cells;
+    let same = match (label.to_ascii_lowercase().as_str(), label.parse::<f32>()) {
+        ("true" | "yes", _) | (_, Ok(1.0)) => true,
+        ("false" | "no", _) | (_, Ok(0.0)) => false,
+        _ => return Err(format!("its label is {label:?}")),
+    };
+    if a.is_empty() || b.is_empty() { Err("a prompt is empty".into()) } else { Ok(LabelledPair { a, b, same }) }
 }
 
 fn report(semantic: &Semantic, results: &[(bool, Verdicts)]) -> String {

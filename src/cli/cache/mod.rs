@@ -176,8 +176,9 @@ fn json_lines(file: &Path) -> Result<Vec<(usize, String)>, String> {
             Ok((line, json!({"question": question, "answer": answer}).to_string()))
         }
         _ => Err(format!(
-            "{}:{line}: this is not a question, a tab and an answer, so nothing was imported. Save the file with tabs \
-             between its columns, and if there are more than two, head those two `question` and `answer`.",
+            "{}:{line}: this is not a question, a tab and an answer, nor one JSON object, so nothing was imported. \
+             Remove titles and comments. Save a table with tabs between its columns, and if there are more than two, \
+             head those two `question` and `answer`.",
             file.display()
         )),
     };

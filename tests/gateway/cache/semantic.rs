@@ -183,3 +183,16 @@ async fn eval_prints_both_rates_for_each_way_of_accepting() {
     assert_contains(&table, "similarity 0.95 100.0% (3/3) 50.0% (1/2)");
     assert_contains(&setup.run_as(&["cache", "eval", "commas.tsv"]).await.output, "commas.tsv:1: this is not a pair");
 }
+
+#[tokio::test]
+async fn eval_reads_every_row_as_a_pair_or_says_why_not() {
+    let (main, embedder) = (provider_with_a_judge().await, blunt_embedder().await);
+    for (text, wanted) in [
+        (format!("Label\tb\ta\n1.00E+00\t{RESET}\t{RESET_POLITELY}"), "100.0% (1/1)"),
+        ("x\ty\tn/a\nu\tv\t0".into(), r#"pairs.tsv:1: this is not a pair: its label is "n/a"."#),
+        ("x\ty\t1\n\tv\t0".into(), "pairs.tsv:2: this is not a pair: a prompt is empty."),
+    ] {
+        let setup = embedding_with(&embedder, &main, "judge: { route: small, timeout: 20s }").file("pairs.tsv", text);
+        assert_contains(&setup.run_as(&["cache", "eval", "pairs.tsv", "-c", "tokenweir.yaml"]).await.output, wanted);
+    }
+}
