@@ -17,6 +17,7 @@ mod lookup;
 mod metrics;
 mod pair;
 mod policy;
+mod present;
 mod prompt;
 pub mod question;
 mod semantic;

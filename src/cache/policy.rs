@@ -5,11 +5,11 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use http::HeaderName;
-use regex_automata::meta::Regex;
 use smallvec::SmallVec;
 
 use super::directives::{CONVERSATION_HEADER, is_incidental};
 use super::key::{Key, KeyWriter};
+use super::present::PresentMoment;
 use super::prompt::Prompt;
 use super::semantic::Semantic;
 use super::stateful;
@@ -22,10 +22,6 @@ use crate::wire::{Endpoint, Request};
 
 /// Changing how keys are made needs a new one, so that hosts of two versions never mistake each other's entries.
 const KEY_VERSION: &str = "tokenweir cache key 1";
-
-const PRESENT_MOMENT: &str = "now,today,tonight,tomorrow,yesterday,latest,currently,at the moment,this morning,\
-    this afternoon,this evening,this week,this weekend,this month,this year,current time,current date,what time is it,\
-    what day is it,现在,現在,今天,今日,今晚,明天,昨天,最新,目前,此刻,本周,这周,本月,这个月,今年";
 
 /// Those of the headers that reach every provider which can change its answer.
 const DECISIVE_HEADERS: [&str; 4] = ["accept-language", "anthropic-beta", "anthropic-version", "openai-beta"];
@@ -50,7 +46,7 @@ pub struct Policy {
     targets: Vec<(Option<Arc<str>>, Vec<Edit>)>,
     headers: Vec<HeaderName>,
     forwarding: bool,
-    present_moment: Option<Regex>,
+    present_moment: Option<PresentMoment>,
 }
 
 impl Policy {
@@ -78,20 +74,14 @@ impl Policy {
             targets: route.targets.iter().map(|target| (target.model.clone(), target.edits.clone())).collect(),
             headers: DECISIVE_HEADERS.map(HeaderName::from_static).into_iter().chain(named).collect(),
             forwarding: config.mode() == Mode::Forwarding,
-            present_moment: present_moment(cache)?,
+            present_moment: PresentMoment::compile(cache)?,
         })))
     }
 
     /// Goes only by what an alias covers.
     pub(super) fn admits(&self, call: &Call, prompt: &Prompt<'_>) -> bool {
         let request = &call.request;
-        let is_about_now = |words: &Regex| {
-            prompt.texts.iter().filter_map(|text| text.as_str()).any(|text| {
-                let mut text = text.into_owned();
-                text.make_ascii_lowercase();
-                words.is_match(&text)
-            })
-        };
+        let is_about_now = |words: &PresentMoment| prompt.texts.iter().any(|text| words.occurs_in(*text));
         let involves_provider = |(model, edits): &(Option<Arc<str>>, Vec<Edit>)| {
             stateful::involves_provider(request, edits, model.as_ref().unwrap_or(&request.facts().model))
         };
@@ -190,30 +180,6 @@ fn digest(config: &Config, route: &RouteConfig) -> Key {
         }
     }
     key.finish()
-}
-
-fn present_moment(cache: &CacheConfig) -> Result<Option<Regex>, ConfigError> {
-    let words: Vec<&str> = match &cache.bypass_words {
-        Some(words) => words.iter().map(|word| word.trim()).filter(|word| !word.is_empty()).collect(),
-        None => PRESENT_MOMENT.split(',').collect(),
-    };
-    if words.is_empty() {
-        return Ok(None);
-    }
-    let pattern = |word: &str| {
-        // "now" is not in "know", but Chinese has no spaces to go by.
-        let edge = |letter: Option<char>| letter.filter(char::is_ascii_alphanumeric).map_or("", |_| r"(?-u:\b)");
-        let letters: String = word.chars().map(in_either_case).collect();
-        format!("{}{letters}{}", edge(word.chars().next()), edge(word.chars().next_back()))
-    };
-    let any = words.into_iter().map(pattern).collect::<Vec<_>>().join("|");
-    Regex::new(&any).map(Some).map_err(|error| cache.place.error(format!("{error}. List fewer `bypass_words`.")))
-}
-
-/// The text's ASCII is put in lower case first: plain literals are found many times faster than those of any case.
-fn in_either_case(letter: char) -> String {
-    let escaped = format!(r"\x{{{:x}}}", u32::from(letter.to_ascii_lowercase()));
-    if letter.is_ascii() { escaped } else { format!("(?i:{escaped})") }
 }
 
 fn check(config: &Config, route: &RouteConfig, cache: &CacheConfig) -> Result<(), ConfigError> {

@@ -102,6 +102,8 @@ impl Semantic {
 
     /// `None` for a question that only the exact cache may answer.
     pub(in crate::cache) fn asked(&self, context: Key, question: Json<'_>) -> Option<Asked> {
+        // An escape is at most six times as long as what it stands for, so a large text need not be decoded.
+        let question = Some(question).filter(|question| question.raw().len() <= 6 * LONGEST_QUESTION_BYTES + 2)?;
         let text = question.as_str().filter(|text| text.len() <= LONGEST_QUESTION_BYTES && !text.trim().is_empty())?;
         Some(Asked { context, text: text.into() })
     }
