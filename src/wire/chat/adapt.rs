@@ -22,7 +22,9 @@ pub fn adapt(request: &Request, quirks: &Quirks, edits: &mut Vec<Edit>) {
     {
         edits.extend([Edit::remove("max_completion_tokens"), Edit::set("max_tokens", cap.raw().to_vec())]);
     }
-    let Some(messages) = request.get("messages").filter(|messages| may_need_changes(messages.raw(), request.facts(), quirks)) else {
+    let Some(messages) =
+        request.get("messages").filter(|messages| may_need_changes(messages.raw(), request.facts(), quirks))
+    else {
         return;
     };
     let (mut out, mut changed) = (b"[".to_vec(), false);

@@ -37,7 +37,13 @@ async fn strict_serves_rewordings_in_english_and_chinese_with_the_default_model(
     let pulled = setup.run_as(&["models", "pull", "-c", "tokenweir.yaml"]).await;
     assert_contains(&pulled.output, "MiniLM-L12-v2 is in ");
     let gateway = setup.start().await;
-    eventually("readiness", async || (gateway.admin("/readyz").await.status == 200).then_some(())).await;
+    // The model loads at low priority, which takes minutes on a busy machine.
+    let ready = async {
+        while gateway.admin("/readyz").await.status != 200 {
+            tokio::time::sleep(PATIENCE / 300).await;
+        }
+    };
+    tokio::time::timeout(20 * PATIENCE, ready).await.expect("the model did not load");
     let past_the_window = format!("Summarise {}", "the long story ".repeat(60));
     for (first, second, wanted) in [
         (RESET, RESET_POLITELY, "semantic"),
