@@ -123,7 +123,7 @@ pub fn run<'q>(
     for (call, (came, request)) in traffic.enumerate() {
         world.advance_to(came);
         let cost = |target: &Target, output| {
-            let price = snapshot.prices.find("", target.model_for("chat"))?;
+            let price = snapshot.prices.find("", &target.model_for("chat"))?;
             Some(price.plain_cost(Need { prompt: request.facts().prompt_tokens, output }).as_f64())
         };
         let plan = Plan::new(route.candidates(&Ask::new(request, &cost), |_| true, epoch + came), 0);
@@ -144,7 +144,7 @@ impl<'r, P: FnMut(Visit<'_>, &mut Rng) -> Play> World<'r, P> {
         };
         let visit = Visit { call: running.call, at, target: &candidate.target.name, instance: candidate.instance };
         let play = (self.provider)(visit, &mut self.random);
-        candidate.health().attempting(candidate.target.model_for("chat"), self.epoch + at);
+        candidate.health().attempting(&candidate.target.model_for("chat"), self.epoch + at);
         running.attempt = Some((candidate, self.route.watch(candidate, true, self.epoch + at), play));
         self.running.insert((at + play.first_token, running.call), running);
     }
@@ -161,7 +161,7 @@ impl<'r, P: FnMut(Visit<'_>, &mut Rng) -> Play> World<'r, P> {
 
     fn step(&mut self, mut running: Box<Running<'r>>, at: Duration) {
         let (now, (candidate, watch, play)) = (self.epoch + at, running.attempt.as_mut().unwrap());
-        let model = candidate.target.model_for("chat");
+        let model = &candidate.target.model_for("chat");
         if play.fails {
             watch.take().inspect(|watch| watch.end(Ending::Failed, now));
             candidate.health().failed(model, None, now);

@@ -49,7 +49,7 @@ fn report_health(pipeline: &Pipeline) {
         let provider = &snapshot.provider(target.provider).upstream;
         for (instance, health) in provider.instances.iter().zip(&target.health.instances).filter(is_present) {
             gauge
-                .with_label_values(&[&*provider.name, &instance.name(), target.model_for("*")])
+                .with_label_values(&[&*provider.name, &instance.name(), &target.model_for("*")])
                 .set(health.passes_checks().into());
         }
     }

@@ -67,7 +67,7 @@ impl Admin {
             ("POST", "/admin/canaries/reset") => canary::reset(&pipeline, session.req_header().uri.query()),
             (_, path) if keys::serves(path) => keys::serve(pipeline, session).await,
             (_, path) if path.starts_with("/admin/cache/") => cache::serve(pipeline, session).await,
-            _ => plugins::serve(&pipeline.snapshot.plugins, session).await.unwrap_or_else(|| {
+            _ => plugins::serve(&pipeline, session).await.unwrap_or_else(|| {
                 Err(ApiError::new(
                     StatusCode::NOT_FOUND,
                     "unknown_path",

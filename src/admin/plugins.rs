@@ -7,20 +7,22 @@ use serde_json::{Value, json};
 
 use super::{Reply, read_body, respond};
 use crate::config::suggest;
-use crate::plugin::{AdminRequest, Chains, host};
+use crate::pipeline::{Pipeline, Switch};
+use crate::plugin::{AdminRequest, Chains};
 use crate::wire::ApiError;
 
 const MAX_BODY: usize = 1 << 20;
 
 /// `None` if the path is neither ours nor a plugin's.
-pub async fn serve(chains: &Chains, session: &mut ServerSession) -> Option<Reply> {
+pub async fn serve(pipeline: &Pipeline, session: &mut ServerSession) -> Option<Reply> {
+    let chains = &pipeline.snapshot.plugins;
     let (method, uri) = (session.req_header().method.clone(), session.req_header().uri.clone());
     let skipped = uri.path().strip_prefix("/admin/plugins/").and_then(|rest| rest.strip_suffix("/skip"));
     let answer = match (&method, skipped) {
         _ if !uri.path().starts_with("/admin/") => return None,
         (&Method::GET, _) if uri.path() == "/admin/plugins" => Ok(list(chains)),
         (&Method::PUT | &Method::DELETE, Some(name)) => {
-            skip(chains, &percent_decode_str(name).decode_utf8_lossy(), method == Method::PUT)
+            skip(pipeline, &percent_decode_str(name).decode_utf8_lossy(), method == Method::PUT)
         }
         _ => match read_body(session, MAX_BODY).await {
             Ok(body) => {
@@ -41,14 +43,14 @@ fn list(chains: &Chains) -> Value {
     json!({"plugins": rows.collect::<Vec<_>>()})
 }
 
-fn skip(chains: &Chains, name: &str, skipped: bool) -> Result<Value, ApiError> {
+fn skip(pipeline: &Pipeline, name: &str, skipped: bool) -> Result<Value, ApiError> {
+    let (chains, services) = (&pipeline.snapshot.plugins, &pipeline.services);
     let names = || chains.all().iter().map(|plugin| &*plugin.name);
     if !names().any(|known| known == name) {
         let message = format!("There is no plugin `{name}`. {}", suggest(name, names()));
         return Err(ApiError::new(StatusCode::NOT_FOUND, "unknown_plugin", message));
     }
-    host().skip(name, skipped);
-    log::warn!("the plugin `{name}` is {}", if skipped { "being skipped" } else { "running again" });
+    services.switches.set(Switch::SkipPlugin(name.into()), skipped, services);
     Ok(list(chains))
 }
 

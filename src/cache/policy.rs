@@ -15,7 +15,7 @@ use super::semantic::Semantic;
 use super::stateful;
 use crate::call::{Call, Origin};
 use crate::config::{CacheConfig, CacheRefresh, CacheScope, Config, ConfigError, Mode, RouteConfig};
-use crate::routing::Route;
+use crate::routing::{ModelName, Route};
 use crate::wire::json::Json;
 use crate::wire::request::Edit;
 use crate::wire::{Endpoint, Request};
@@ -43,7 +43,7 @@ pub struct Policy {
     digest: Key,
     /// Fallbacks included.
     providers: Vec<String>,
-    targets: Vec<(Option<Arc<str>>, Vec<Edit>)>,
+    targets: Vec<(ModelName, Vec<Edit>)>,
     headers: Vec<HeaderName>,
     forwarding: bool,
     present_moment: Option<PresentMoment>,
@@ -82,8 +82,8 @@ impl Policy {
     pub(super) fn admits(&self, call: &Call, prompt: &Prompt<'_>) -> bool {
         let request = &call.request;
         let is_about_now = |words: &PresentMoment| prompt.texts.iter().any(|text| words.occurs_in(*text));
-        let involves_provider = |(model, edits): &(Option<Arc<str>>, Vec<Edit>)| {
-            stateful::involves_provider(request, edits, model.as_ref().unwrap_or(&request.facts().model))
+        let involves_provider = |(model, edits): &(ModelName, Vec<Edit>)| {
+            stateful::involves_provider(request, edits, &model.for_request(&request.facts().model))
         };
         !matches!(request.endpoint(), Endpoint::CountTokens | Endpoint::Compact)
             && (self.scope != CacheScope::Conversation || conversation(call).is_some())
@@ -93,7 +93,7 @@ impl Policy {
 
     /// Whether the answer is from a model of the route's own targets, and not from a stand-in.
     pub(super) fn is_own_model(&self, origin: &Origin, requested: &str) -> bool {
-        self.targets.iter().any(|(model, _)| model.as_deref().unwrap_or(requested) == &*origin.model)
+        self.targets.iter().any(|(model, _)| model.for_request(requested) == *origin.model)
     }
 
     /// The start of a key: everything about a call but its body.

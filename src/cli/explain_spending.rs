@@ -37,7 +37,7 @@ pub fn reservations(
     let Some(rules) = rules.filter(|_| endpoint != Endpoint::CountTokens) else { return lines };
     for Candidate { target, .. } in candidates {
         let (provider, model) = (&snapshot.provider(target.provider).upstream.name, target.model_for(&facts.model));
-        let price = snapshot.prices.find(provider, model).filter(|price| price.covers_output || !endpoint.generates());
+        let price = snapshot.prices.find(provider, &model).filter(|price| price.covers_output || !endpoint.generates());
         let worst = price.map(|price| rules.cost_range(&price, request, target.output_cap(facts.output_cap)).1);
         let line = match worst {
             Some(worst) => format!("  and ${worst} of a budget at {provider} as {model}"),

@@ -46,7 +46,7 @@ pub use priority::Priority;
 pub use provider::{Ejection, HttpVersion, ProviderConfig, ProviderUrl};
 pub use queue::{Concurrency, EndUserLimits, QueueConfig, Reserve};
 pub use redis::{OnOutage, RedisConfig, RedisUrl, SentinelConfig, Topology};
-pub use route::{RouteConfig, TargetConfig, Timeouts, When};
+pub use route::{RouteConfig, TargetConfig, Timeouts, When, has_one_star};
 pub use secret::Secret;
 use serde::{Deserialize, Deserializer};
 pub use service::Degrade;

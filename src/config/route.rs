@@ -44,6 +44,11 @@ impl RouteConfig {
     }
 }
 
+/// Whether a name can be cut at its `*`, as a target's `model` and its route's must be for one to follow the other.
+pub fn has_one_star(glob: &str) -> bool {
+    glob.matches('*').count() == 1 && !glob.contains('?')
+}
+
 /// Conditions that must all hold.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -65,7 +70,7 @@ pub struct When {
 #[serde(deny_unknown_fields)]
 pub struct TargetConfig {
     pub provider: Located<String>,
-    /// Without it, the client's is kept.
+    /// Without it, the client's is kept. A `*` stands for what the route's `*` matched.
     pub model: Option<String>,
     /// One by default. Zero takes the target out of the route.
     pub weight: Option<u32>,

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::{
-    Config, ConfigError, List, Located, Mode, Place, ProviderConfig, RouteConfig, TargetConfig, Timeouts, suggest,
+    Config, ConfigError, List, Located, Mode, Place, ProviderConfig, RouteConfig, TargetConfig, Timeouts, has_one_star,
+    suggest,
 };
 
 type Checked = Result<(), ConfigError>;
@@ -68,6 +69,14 @@ impl Config {
         self.check_choice(route)?;
         for target in route.all_targets() {
             check_name("provider", &target.provider, &self.providers)?;
+            if let Some(model) = target.model.as_deref().filter(|model| model.contains('*'))
+                && !(has_one_star(model) && route.model.as_deref().is_some_and(has_one_star))
+            {
+                return Err(target.provider.place.error(format!(
+                    "the `*` in `{model}` stands for what the route's `*` matched. Give this `model` and the route's \
+                     one `*` each and no `?`, or name the model in full."
+                )));
+            }
             if let Some(field) =
                 target.set.keys().chain(target.drop.iter()).find(|field| RESERVED_FIELDS.contains(&field.as_str()))
             {

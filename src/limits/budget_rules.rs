@@ -133,7 +133,8 @@ pub fn check_prices(config: &Config, prices: &PriceBook) -> Result<(), ConfigErr
     }
     for route in config.routes.iter().filter(|route| route.model.is_some()) {
         for target in route.all_targets().filter(|target| target.weight != Some(0)) {
-            let (provider, model) = (&target.provider.value, target.model.as_deref().or(only_model(route)));
+            let fixed = target.model.as_deref().filter(|model| !model.contains('*'));
+            let (provider, model) = (&target.provider.value, fixed.or(only_model(route)));
             if model.map_or_else(|| prices.covers(provider), |model| prices.find(provider, model).is_some()) {
                 continue;
             }

@@ -35,7 +35,7 @@ impl Fare {
     ) -> Result<Self, ApiError> {
         let (snapshot, caller, endpoint) = (&pipeline.snapshot, &call.caller, call.request.endpoint());
         let provider = &snapshot.provider(target.provider).upstream.name;
-        let model = target.model.as_ref().unwrap_or(&call.request.facts().model);
+        let model = &*target.model.shared(&call.request.facts().model);
         let row = pipeline.services.telemetry.ledger.as_ref().map(|_| {
             let series = Series {
                 tenant: caller.tenant_name.clone(),
@@ -67,7 +67,7 @@ impl Fare {
     /// A mirrored copy is the operator's expense: it is in the ledger under its route, and in no tenant's budget.
     pub fn of_mirror(pipeline: &Pipeline, copy: &Call, target: &Target) -> Self {
         let provider = &pipeline.snapshot.provider(target.provider).upstream.name;
-        let model = target.model.as_ref().unwrap_or(&copy.request.facts().model);
+        let model = &*target.model.shared(&copy.request.facts().model);
         let route = copy.journal.entry().route.clone();
         let series = Series {
             tenant: None,
@@ -93,7 +93,7 @@ impl Fare {
         patience: &mut Duration,
     ) -> Result<Purse, ApiError> {
         let facts = call.request.facts();
-        let price = self.price.as_ref().ok_or_else(|| no_price(target.model_for(&facts.model)))?;
+        let price = self.price.as_ref().ok_or_else(|| no_price(&target.model_for(&facts.model)))?;
         let (least, worst) = rules.cost_range(price, &call.request, target.output_cap(facts.output_cap));
         let at = self.row.as_ref().map_or_else(Timestamp::now, |(at, _)| *at);
         let claims = budgets.claims(at, least, worst);

@@ -56,7 +56,7 @@ impl<'a> Fit<'a> {
             provider,
             instance: &provider.instances[candidate.instance],
             call,
-            model: target.model_for(&call.request.facts().model),
+            model: &target.model_for(&call.request.facts().model),
             edits: &target.edits,
             drop_tools: &target.drop_tools,
             connect_within: Duration::ZERO,

@@ -1,5 +1,6 @@
 //! One admitted attempt, from its start to the answer that it brings or the failure that it ends in.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use tokio::time::{Instant, timeout_at};
@@ -45,7 +46,7 @@ impl<'a> Flight<'a> {
     pub async fn fly(mut self) -> Result<Answer, Box<Crash<'a>>> {
         let Self { pipeline, call, route, candidate, .. } = self;
         let provider = &pipeline.snapshot.provider(candidate.target.provider).upstream;
-        let (timeouts, model, now) = (route.timeouts, self.model(), Instant::now());
+        let (timeouts, model, now) = (route.timeouts, &*self.model(), Instant::now());
         let mut bill = self.open_bill();
         bill.span = Span::attempt(call, Destination { provider, candidate }, model);
         candidate.health().attempting(model, now.into_std());
@@ -83,13 +84,13 @@ impl<'a> Flight<'a> {
         }
     }
 
-    fn model(&self) -> &'a Arc<str> {
-        self.candidate.target.model.as_ref().unwrap_or(&self.call.request.facts().model)
+    fn model(&self) -> Cow<'a, Arc<str>> {
+        self.candidate.target.model.shared(&self.call.request.facts().model)
     }
 
     fn open_bill(&mut self) -> Bill {
         let issuer = route::issuer(&self.pipeline.snapshot, self.candidate);
-        let mark = self.call.journal.begin_attempt(&issuer.provider, self.model());
+        let mark = self.call.journal.begin_attempt(&issuer.provider, &self.model());
         self.note_provider(&issuer.provider);
         Bill {
             services: self.pipeline.services.clone(),
@@ -124,7 +125,7 @@ impl<'a> Flight<'a> {
     fn note_provider(&self, name: &Arc<str>) {
         if self.call.depth == 0 {
             let mut entry = self.call.journal.entry();
-            (entry.provider, entry.model) = (Some(name.clone()), Some(self.model().clone()));
+            (entry.provider, entry.model) = (Some(name.clone()), Some(self.model().into_owned()));
             entry.choice = self.candidate.reason.label();
         }
     }
@@ -150,20 +151,20 @@ impl<'a> Flight<'a> {
         let body = match body {
             ReplyBody::Whole(bytes) => {
                 bill.result = AttemptResult::Ok;
-                self.candidate.health().succeeded(self.model());
+                self.candidate.health().succeeded(&self.model());
                 Body::Whole(bytes)
             }
             ReplyBody::Stream(held, events) => {
                 let (Candidate { target, instance, .. }, dialect) =
                     (self.candidate, self.call.request.endpoint().dialect());
                 bill.streaming_from =
-                    Some(Stream { health: target.health.clone(), instance, model: self.model().clone() });
+                    Some(Stream { health: target.health.clone(), instance, model: self.model().into_owned() });
                 Body::Stream(Box::new(Live::new(held, events, bill, dialect, self.route.timeouts, deadline)))
             }
         };
         let origin = (!self.candidate.is_canary()).then(|| Origin {
             provider: provider.name.clone(),
-            model: self.model().clone(),
+            model: self.model().into_owned(),
             headers: Vec::new(),
         });
         Answer { status, origin, ..Answer::ok(headers, body) }
@@ -172,7 +173,7 @@ impl<'a> Flight<'a> {
     /// Tells routing of an answer.
     fn learn(&self, bill: &mut Bill) {
         if let Some(pause) = bill.progress.quota.pause {
-            self.candidate.health().nearly_empty(self.model(), pause, std::time::Instant::now());
+            self.candidate.health().nearly_empty(&self.model(), pause, std::time::Instant::now());
         }
         let Some(watch) = &mut bill.watch else { return };
         watch.answered(std::time::Instant::now());
@@ -186,7 +187,7 @@ impl<'a> Flight<'a> {
     }
 
     fn crash(&self, failure: Failure, mut bill: Bill, provider: &'a Provider) -> Box<Crash<'a>> {
-        let mut verdict = verdict::judge(&failure, self.pipeline.snapshot.mode, self.candidate.target.model.is_some());
+        let mut verdict = verdict::judge(&failure, self.pipeline.snapshot.mode, self.candidate.target.model.is_fixed());
         if self.candidate.is_canary() && verdict.result == AttemptResult::ClientError {
             verdict.setback = Setback::Disputed;
         }
@@ -198,7 +199,7 @@ impl<'a> Flight<'a> {
             room.report(signal);
         }
         self.call.journal.entry().reason = Some(failure.to_string().into());
-        let (health, model, now) = (self.candidate.health(), self.model(), std::time::Instant::now());
+        let (health, model, now) = (self.candidate.health(), &*self.model(), std::time::Instant::now());
         if verdict.unhealthy && health.failed(model, failure.wait_hint(), now) {
             log::warn!("{} is out for {model:?}: it {failure}", bill.issuer.instance);
         }

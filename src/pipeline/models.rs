@@ -62,7 +62,7 @@ impl Pipeline {
     async fn listed_by_providers(&self, caller: &Caller, headers: &HeaderMap) -> BTreeMap<String, String> {
         let access = &self.snapshot.tenant(caller).access;
         let lists = self.snapshot.routes.glob_routes(caller.tenant_name.as_deref()).map(|(glob, route)| async move {
-            let mut targets = route.targets.iter().filter(|target| target.model.is_none());
+            let mut targets = route.targets.iter().filter(|target| !target.model.is_fixed());
             let target = targets
                 .find(|target| access.allows_provider(&self.snapshot.provider(target.provider).upstream.name))?;
             let provider = &self.snapshot.provider(target.provider).upstream;
@@ -78,8 +78,9 @@ impl Pipeline {
             let named = Json::parse(&body).ok()?.get(list)?.items().filter_map(|entry| {
                 let name = entry.get(key)?.as_str()?;
                 let name = if kind == ProviderKind::Gemini { name.trim_start_matches("models/") } else { &name };
-                let own = speaks(kind, client).then(|| String::from_utf8_lossy(entry.raw()).into_owned());
-                Some((name.to_owned(), own.unwrap_or_else(|| describe(name, client))))
+                let asked = target.model.for_client(name)?;
+                let own = (speaks(kind, client) && asked == name).then(|| String::from_utf8_lossy(entry.raw()));
+                Some((asked.to_string(), own.map_or_else(|| describe(&asked, client), String::from)))
             });
             Some(named.filter(|(name, _)| glob.matches(name)).collect::<Vec<_>>())
         });

@@ -37,7 +37,7 @@ impl Pipeline {
             Signature::latest(&call.request).iter().find_map(|signature| self.signer(call, signature, candidates));
         let Some(signer) = signer else { return };
         let (model, now) = (&call.request.facts().model, Instant::now());
-        let is_up = |candidate: &Candidate<'_>| !candidate.health().is_out(candidate.target.model_for(model), now);
+        let is_up = |candidate: &Candidate<'_>| !candidate.health().is_out(&candidate.target.model_for(model), now);
         candidates.sort_by_key(|candidate| !(route::issuer(&self.snapshot, *candidate) == signer && is_up(candidate)));
     }
 

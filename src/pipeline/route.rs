@@ -8,7 +8,7 @@ use super::{Pipeline, pinning};
 use crate::call::{Call, Caller};
 use crate::config::Mode;
 use crate::limits::Need;
-use crate::routing::{Ask, Asker, Candidate, Candidates, Reason, Route, Target};
+use crate::routing::{Ask, Asker, Candidate, Candidates, ModelName, Reason, Route, Target};
 use crate::snapshot::Snapshot;
 use crate::tenant::Issuer;
 use crate::wire::state::StateRef;
@@ -77,7 +77,7 @@ impl<'s> Routed<'s> {
         let cost = |target: &Target, output: u64| {
             let price = snapshot
                 .prices
-                .find(&snapshot.provider(target.provider).upstream.name, target.model_for(&facts.model))?;
+                .find(&snapshot.provider(target.provider).upstream.name, &target.model_for(&facts.model))?;
             let output = if request.endpoint().generates() { output.saturating_mul(facts.generations) } else { 0 };
             Some(price.plain_cost(Need { prompt: facts.prompt_tokens, output }).as_f64())
         };
@@ -112,9 +112,9 @@ pub(super) fn need(snapshot: &Snapshot, caller: &Caller, request: &Request, cand
 /// under which the route's own targets are asked has granted an alias, and with it all that stands behind the alias.
 pub(super) fn allows(snapshot: &Snapshot, caller: &Caller, (route, model): (&Route, &str), target: &Target) -> bool {
     let access = &snapshot.tenant(caller).access;
-    let is_alias = || !route.targets.iter().any(|own| access.allows_model(own.model_for(model)));
+    let is_alias = || !route.targets.iter().any(|own| access.allows_model(&own.model_for(model)));
     access.allows_provider(&snapshot.provider(target.provider).upstream.name)
-        && (target.model.as_ref().is_none_or(|name| access.allows_model(name)) || is_alias())
+        && (matches!(target.model, ModelName::Kept) || access.allows_model(&target.model_for(model)) || is_alias())
 }
 
 /// The route's instances that the caller may reach.

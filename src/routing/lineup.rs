@@ -84,7 +84,7 @@ impl Route {
         }
         let is_up = |target: &Target| {
             let model = target.model_for(ask.model());
-            let mut standings = target.health.instances.iter().map(|health| health.standing(model, now));
+            let mut standings = target.health.instances.iter().map(|health| health.standing(&model, now));
             standings.any(|standing| matches!(standing, Standing::Sound | Standing::Warming(_)))
         };
         let (before, from_first) = self.targets.split_at(self.pick(|target| allowed(target) && is_up(target)));
@@ -137,7 +137,7 @@ impl Route {
                     true => chance(ask.opening().conversation, !health.seed()),
                     false => fastrand::f64(),
                 };
-                let (tier, reason) = match health.standing(model, now) {
+                let (tier, reason) = match health.standing(&model, now) {
                     Standing::Absent => continue,
                     Standing::Out => (Tier::Out, Reason::LastResort),
                     Standing::NearlyEmpty => (Tier::NearlyEmpty, Reason::LastResort),

@@ -1,11 +1,12 @@
 //! A route and its targets, compiled.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::Duration;
 
 use super::strategy::{self, Notes, Strategy};
-use super::{Canary, Memory, ProviderHealth};
+use super::{Canary, Memory, ModelName, ProviderHealth};
 use crate::config::{RouteConfig, TargetConfig, Timeouts};
 use crate::wire::json::{Json, quote};
 use crate::wire::request::{Edit, OUTPUT_CAP_FIELDS};
@@ -46,10 +47,9 @@ pub struct Target {
     pub role: Role,
     pub provider: ProviderId,
     pub health: Arc<ProviderHealth>,
-    /// The name that the provider is asked for. Without it, the client's is kept.
-    pub model: Option<Arc<str>>,
+    pub model: ModelName,
     pub weight: u32,
-    /// The new model name, then `drop`, then `set`.
+    /// A fixed model name, then `drop`, then `set`.
     pub edits: Vec<Edit>,
     pub drop_tools: Vec<String>,
     pub context_window: Option<u64>,
@@ -71,7 +71,7 @@ impl Route {
         (memory, memory_key): (&Memory, &str),
     ) -> Self {
         let one = |target: &TargetConfig, role, position| {
-            Some(Target::new(target, provider(&target.provider)?, role, position))
+            Some(Target::new(target, config, provider(&target.provider)?, role, position))
         };
         let compile = |targets: &[TargetConfig], role, first: usize| -> Vec<Target> {
             let in_use = targets.iter().filter(|target| target.weight != Some(0));
@@ -114,11 +114,18 @@ impl Route {
 impl Target {
     fn new(
         config: &TargetConfig,
+        route: &RouteConfig,
         (provider, health): (ProviderId, Arc<ProviderHealth>),
         role: Role,
         position: usize,
     ) -> Self {
-        let rename = config.model.iter().map(|model| Edit::set("model", quote(model)));
+        let model = ModelName::new(route.model.as_deref(), config.model.as_deref());
+        let rename = config
+            .model
+            .as_ref()
+            .filter(|_| model.is_fixed())
+            .into_iter()
+            .map(|model| Edit::set("model", quote(model)));
         let dropped = config.drop.iter().map(|field| Edit::remove(field.clone()));
         let set = config.set.iter().map(|(field, value)| Edit::set(field.clone(), value.0.clone()));
         let name = format!("{}/{}", *config.provider, config.model.as_deref().unwrap_or("*"));
@@ -133,7 +140,7 @@ impl Target {
             identity,
             provider,
             health,
-            model: config.model.as_deref().map(Into::into),
+            model,
             weight: config.weight.unwrap_or(1),
             edits: rename.chain(dropped).chain(set).collect(),
             drop_tools: config.drop_tools.to_vec(),
@@ -142,8 +149,8 @@ impl Target {
         }
     }
 
-    pub fn model_for<'a>(&'a self, requested: &'a str) -> &'a str {
-        self.model.as_deref().unwrap_or(requested)
+    pub fn model_for<'a>(&'a self, requested: &'a str) -> Cow<'a, str> {
+        self.model.for_request(requested)
     }
 
     /// The most output that this target may give for a request with the cap `sent`, if there is a bound.

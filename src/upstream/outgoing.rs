@@ -11,6 +11,7 @@ use smallvec::SmallVec;
 use super::{Attempt, Exchange, Failure};
 use crate::call::Call;
 use crate::config::{Mode, ProviderKind};
+use crate::wire::json::quote;
 use crate::wire::request::{Edit, Rendered};
 use crate::wire::translate::{self, Target, Translated, Unsupported};
 use crate::wire::{Dialect, Quirks};
@@ -65,7 +66,12 @@ impl Attempt<'_> {
         };
         let adapted = translate::adapt(request, &target);
         let usage = add_usage.then(|| Edit::include_usage(request.get("stream_options")));
-        let body = request.render(&adapted.iter().chain(self.edits).chain(&usage).collect::<SmallVec<[_; 4]>>());
+        // A name that is made from the client's is not among the target's edits.
+        let is_named =
+            self.edits.first().is_some_and(|edit| edit.field == "model") || *request.facts().model == *self.model;
+        let rename = (!is_named).then(|| Edit::set("model", quote(self.model)));
+        let edits: SmallVec<[_; 4]> = adapted.iter().chain(&rename).chain(self.edits).chain(&usage).collect();
+        let body = request.render(&edits);
         // Under our key, a query could carry the tenant's key or override the body.
         let query = query.as_deref().filter(|_| provider.mode == Mode::Forwarding);
         let target = provider.vendor.target(self.instance, request.endpoint().path(), query, self.model)?;

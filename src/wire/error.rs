@@ -20,7 +20,7 @@ struct Details {
     status: StatusCode,
     code: Cow<'static, str>,
     message: String,
-    param: Option<&'static str>,
+    param: Option<Cow<'static, str>>,
     headers: HeaderMap,
 }
 
@@ -52,8 +52,8 @@ impl ApiError {
     }
 
     /// Names the request field that is at fault.
-    pub fn param(mut self, param: &'static str) -> Self {
-        self.0.param = Some(param);
+    pub fn param(mut self, param: impl Into<Cow<'static, str>>) -> Self {
+        self.0.param = Some(param.into());
         self
     }
 
@@ -143,7 +143,7 @@ impl ApiError {
             500.. => "server_error",
             _ => "invalid_request_error",
         };
-        let param = self.0.param.map_or_else(|| "null".into(), quote);
+        let param = self.0.param.as_deref().map_or_else(|| "null".into(), quote);
         format!(
             r#"{{"message":{},"type":"{kind}","param":{param},"code":{}}}"#,
             quote(&self.0.message),

@@ -7,6 +7,7 @@ pub mod compose;
 mod endpoint;
 mod error;
 pub mod fault;
+mod framing;
 pub mod gemini;
 pub mod json;
 pub mod quirks;

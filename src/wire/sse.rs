@@ -4,10 +4,13 @@ use std::borrow::Cow;
 
 use bytes::{Bytes, BytesMut};
 
+use super::framing::{self, Format};
+
 /// Cuts a stream into frames, each ending in a blank line. The frames put together are the stream, byte for byte.
+pub type Framer = framing::Framer<Lines>;
+
 #[derive(Default)]
-pub struct Framer {
-    pending: BytesMut,
+pub struct Lines {
     /// How far `pending` has been searched, so that a long event is not searched again with each chunk.
     searched: usize,
     line_start: usize,
@@ -15,25 +18,16 @@ pub struct Framer {
     bare_cr: bool,
 }
 
-impl Framer {
-    pub fn push(&mut self, chunk: &[u8]) {
-        self.pending.extend_from_slice(chunk);
-    }
-
-    /// The bytes that do not make a whole frame yet.
-    pub fn buffered(&self) -> usize {
-        self.pending.len()
-    }
-
-    pub fn next_frame(&mut self) -> Option<Bytes> {
+impl Format for Lines {
+    fn cut(&mut self, pending: &mut BytesMut) -> Option<Bytes> {
         loop {
-            let Some(offset) = memchr::memchr2(b'\n', b'\r', self.pending.get(self.searched..)?) else {
-                self.searched = self.pending.len();
+            let Some(offset) = memchr::memchr2(b'\n', b'\r', pending.get(self.searched..)?) else {
+                self.searched = pending.len();
                 return None;
             };
             let line_end = self.searched + offset;
             let blank = line_end == self.line_start;
-            let ending = self.pending.get(line_end..)?;
+            let ending = pending.get(line_end..)?;
             if ending == b"\r" && !(blank && self.bare_cr) {
                 self.searched = line_end;
                 return None;
@@ -43,15 +37,10 @@ impl Framer {
             let next_line = line_end + 1 + usize::from(crlf);
             if blank {
                 (self.searched, self.line_start) = (0, 0);
-                return Some(self.pending.split_to(next_line).freeze());
+                return Some(pending.split_to(next_line).freeze());
             }
             (self.searched, self.line_start) = (next_line, next_line);
         }
-    }
-
-    /// What is left when the stream has ended: a last event that lacks its blank line, or a part of one.
-    pub fn finish(&mut self) -> Bytes {
-        std::mem::take(self).pending.freeze()
     }
 }
 

@@ -67,7 +67,11 @@ async fn old_keys_work_and_get_no_more_than_they_had() {
         let got = gateway.chat().key(key).model(model).send().await;
         assert_eq!(got.status, status, "{key} asking for {model}: {}", got.text());
     }
-    for (key, asked, sent) in [("sk-wild", "openai/special", "special"), ("sk-old-master", "gpt-5", "gpt-5")] {
+    for (key, asked, sent) in [
+        ("sk-wild", "openai/special", "special"),
+        ("sk-old-master", "openai/unlisted", "unlisted"),
+        ("sk-old-master", "gpt-5", "gpt-5"),
+    ] {
         gateway.chat().key(key).model(asked).send().await.assert_answered();
         assert_eq!(last_request(&main).json()["model"], sent);
     }
@@ -184,4 +188,37 @@ async fn bad_input_is_refused_and_no_file_is_overwritten() {
     ] {
         assert_contains(&refusal(&files().file(file, content), WITH_KEYS).await, message);
     }
+}
+
+#[tokio::test]
+async fn wildcards_reach_their_own_vendor_beside_a_catch_all() {
+    let theirs = "
+model_list:
+  - { model_name: '*', litellm_params: { model: 'openai/*', api_base: os.environ/BACKUP, api_key: k } }
+  - { model_name: 'groq/*', litellm_params: { model: 'groq/*', api_base: os.environ/MAIN, api_key: k } }
+  - { model_name: 'groq/big-*', litellm_params: { model: 'groq/llama-*-70b', api_base: os.environ/MAIN, api_key: k } }
+  - { model_name: 'a*/b*', litellm_params: { model: 'groq/*-*', api_base: os.environ/MAIN, api_key: k } }
+general_settings: { master_key: sk-old-master }
+";
+    let (config, report) = import(&Setup::new("").file("config.yaml", theirs), &[]).await;
+    for line in [
+        "exact        model_list[1].model_name",
+        "exact        model_list[2].model_name",
+        "unsupported  model_list[3].model_name",
+    ] {
+        assert_contains(&report, line);
+    }
+    let (main, backup) = (sound_provider().await, sound_provider().await);
+    let setup = Setup::new(&config.replace("127.0.0.1:4000", "127.0.0.1:0"));
+    let gateway = setup.url("MAIN", &main).url("BACKUP", &backup).start().await;
+    for (asked, vendor, sent) in [
+        ("groq/qwen/qwen3-32b", &main, "qwen/qwen3-32b"),
+        ("groq/big-3.3", &main, "llama-3.3-70b"),
+        ("a1/b2", &main, "a1/b2"),
+        ("other", &backup, "other"),
+    ] {
+        gateway.chat().key("sk-old-master").model(asked).send().await.assert_answered();
+        assert_eq!(last_request(vendor).json()["model"], sent);
+    }
+    assert_eq!(backup.received(), 1);
 }

@@ -46,7 +46,7 @@ pub struct Arguments {
     /// Take an owner that is in no export to have no limits; otherwise its keys are left out
     #[arg(long, requires = "keys")]
     assume_unlimited_owners: bool,
-    /// The JSON of LiteLLM's /v1/models, for the names behind wildcards such as openai/*
+    /// The JSON of LiteLLM's /v1/models, to give each name behind a wildcard such as openai/* a route
     #[arg(long, value_name = "FILE")]
     models: Option<PathBuf>,
     /// A genai-prices file, for budgets on models that config.yaml does not price

@@ -9,6 +9,7 @@ use super::settings;
 use super::source::Setting;
 use super::vendors::FAMILIES;
 use super::yaml::Map;
+use crate::config::has_one_star;
 
 /// Stands for the window of a context-window fallback that states none: it only has to be the larger.
 const LARGE_WINDOW: u64 = 10_000_000;
@@ -39,7 +40,8 @@ struct Router<'d, 'a> {
     window_fallbacks: Vec<(String, Setting<'a>)>,
 }
 
-/// `mentioned` are names from elsewhere, which get a route if only a renaming wildcard serves them.
+/// `mentioned` are names from elsewhere. Behind a renaming wildcard each gets a route, so that it is listed and can be
+/// granted under a budget.
 pub fn convert<'a>(
     root: &Setting<'a>,
     deployments: &[Deployment<'a>],
@@ -104,8 +106,10 @@ impl<'d, 'a> Router<'d, 'a> {
                 .filter(|name| name != "*"),
         );
         for deployment in self.deployments.iter().filter(|deployment| renames(deployment)) {
-            let note = "a route cannot rename by pattern, so each name needs its own; list them with --models";
-            deployment.entry.get("model_name").inspect(|name| name.approximate(note));
+            if !has_one_star(&deployment.name) || !has_one_star(&deployment.model) {
+                let note = "a route can rename by one `*` only; write an entry for each name";
+                deployment.entry.get("model_name").inspect(|name| name.unsupported(note));
+            }
             names.extend(
                 mentioned.iter().filter(|name| !name.contains('*') && matches(&deployment.name, name)).cloned(),
             );
@@ -119,7 +123,7 @@ impl<'d, 'a> Router<'d, 'a> {
 
     /// The group of that name, or else that of the longest wildcard that covers it.
     fn targets(&self, name: &str) -> Vec<Target<'d, 'a>> {
-        let name = self.group(name);
+        let (route, name) = (name, self.group(name));
         let serves = |deployment: &&Deployment| {
             matches(&deployment.name, name) || families(deployment).iter().any(|glob| matches(glob, name))
         };
@@ -130,7 +134,8 @@ impl<'d, 'a> Router<'d, 'a> {
             let starred = name.strip_prefix(start).and_then(|rest| rest.strip_suffix(end)).unwrap_or(name);
             let model =
                 Some(deployment.model.replacen('*', starred, 1)).filter(|model| model != name || !name.contains('*'));
-            let is_usable = model.as_ref().is_none_or(|model| !model.contains('*'));
+            let is_usable =
+                model.as_ref().is_none_or(|model| !model.contains('*') || has_one_star(model) && has_one_star(route));
             // A name that cannot be rewritten must fail at its own vendor, and not fall through to a catch-all's.
             let has_catch_all = self.deployments.iter().any(|other| other.name == "*");
             let model = model.filter(|_| is_usable);
@@ -155,6 +160,8 @@ impl<'d, 'a> Router<'d, 'a> {
         let mut backups = Vec::new();
         for item in if list.node.text().is_some() { vec![list.clone()] } else { list.items() } {
             let mut targets = item.take().map(|group| self.targets(&group)).unwrap_or_default();
+            // A wildcard names no one model to fall back to.
+            targets.retain(|target| target.model.as_ref().is_none_or(|model| !model.contains('*')));
             targets.sort_by_key(order);
             match (targets.len(), note) {
                 (0, _) => item.unsupported("it names no imported model"),

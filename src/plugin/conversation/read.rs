@@ -8,6 +8,26 @@ use smallvec::SmallVec;
 use super::{Message, Part, Role};
 use crate::plugin::text::{Kind, decode, members};
 use crate::wire::json::Json;
+use crate::wire::responses::is_summary;
+
+/// Results of the tools that the client runs, as opposed to the provider.
+const CLIENTS_RESULTS: &[&str] = &["tool_result", "mcp_tool_result", "function_call_output", "custom_tool_call_output"];
+const BLOCKS: &[&str] = &[
+    "text",
+    "input_text",
+    "output_text",
+    "image",
+    "image_url",
+    "input_image",
+    "input_audio",
+    "audio_url",
+    "video_url",
+    "file",
+    "input_file",
+    "document",
+    "search_result",
+    "tool_reference",
+];
 
 /// What the objects around a text say about it.
 #[derive(Clone, Copy)]
@@ -59,6 +79,18 @@ impl<'a> Message<'a> {
         }
     }
 
+    /// A tool's result should be text or content blocks. Some servers take any JSON, and show the model all of it.
+    fn read_result(&mut self, value: Json<'a>, around: Around<'a>) {
+        let is_block = |item: Json<'_>| item.get("type").is_some_and(|kind| BLOCKS.contains(&&*decode(kind)));
+        if value.is_array() {
+            value.items().filter(|item| !item.is_null()).for_each(|item| self.read_result(item, around));
+        } else if is_block(value) {
+            self.read_object(value, around);
+        } else {
+            self.push(value, around);
+        }
+    }
+
     fn push(&mut self, value: Json<'a>, Around { kind, call_id, tool }: Around<'a>) {
         self.parts.push(Part { kind, value, call_id, tool });
     }
@@ -68,6 +100,7 @@ impl<'a> Message<'a> {
         let field = |name: &str| fields.iter().rfind(|(key, _)| **key == *name.as_bytes()).map(|(_, value)| *value);
         let (kind, role) = (field("type").map(decode).unwrap_or_default(), field("role").map(decode));
         let is_result = kind.ends_with("_output") || kind.ends_with("tool_result");
+        let has_tool_role = matches!(role.as_deref(), Some("tool" | "function"));
         if std::ptr::eq(object.raw(), self.json.raw()) {
             self.role = role_of(role, &kind, is_result).unwrap_or(self.role);
             around.kind = if self.role == Role::Tool { Kind::ToolResult } else { around.kind };
@@ -85,16 +118,20 @@ impl<'a> Message<'a> {
         self.has_media |=
             is_signed || ["image", "audio", "file", "redacted", "base64"].iter().any(|word| kind.contains(word));
 
+        let is_clients_result = has_tool_role || CLIENTS_RESULTS.contains(&&*kind);
+
         let as_kind = |kind| Around { kind, ..around };
         let as_call = |kind| Around { kind, tool: field("name"), ..around };
         for (key, value) in &fields {
             match &**key {
                 b"thinking" | b"text" if is_signed && (kind == "thinking" || kind == "reasoning.text") => {}
+                b"content" | b"output" if is_clients_result => self.read_result(*value, as_kind(Kind::ToolResult)),
                 b"content" | b"text" | b"source" | b"summary" | b"stdout" | b"stderr" | b"title" | b"context" => {
                     self.read(*value, around);
                 }
                 b"tool_calls" | b"function" | b"function_call" | b"custom" => self.read(*value, around),
                 b"data" if kind == "text" => self.read(*value, around),
+                b"encrypted_content" if is_summary(*value) => self.push(*value, around),
                 b"variables" => value.members().for_each(|(_, variable)| self.read(variable, around)),
                 b"output" => self.read(*value, as_kind(Kind::ToolResult)),
                 b"refusal" => self.read(*value, as_kind(Kind::Refusal)),

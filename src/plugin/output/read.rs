@@ -7,6 +7,7 @@ use super::event::{Event, Form, Lane, Stop, Text};
 use crate::plugin::text::{Kind, decode, span};
 use crate::wire::Dialect;
 use crate::wire::json::{Json, JsonError, Scanner};
+use crate::wire::responses::is_summary;
 
 /// An object's members, read once.
 struct Object<'a>(SmallVec<[(&'a [u8], Json<'a>); 10]>);
@@ -227,6 +228,7 @@ impl Reader<'_> {
             slot,
             0,
         );
+        self.text(item.get("encrypted_content").filter(|sealed| is_summary(*sealed)), Kind::Text, slot, 0);
         if item.word("type").ends_with("_call") {
             let (id, name) = (item.get("call_id").or(item.get("id")), item.get("name").or(item.get("type")));
             self.call(id, name, Lane { kind, slot, part: 0 });

@@ -3,30 +3,21 @@
 
 use bytes::{Bytes, BytesMut};
 
+use crate::wire::framing::Format;
+
 const PRELUDE: usize = 12;
 const CHECKSUM: usize = 4;
 /// AWS's own limits on a payload and on headers.
 const MAX_FRAME: usize = (24 << 20) + (128 << 10);
 const STRING: u8 = 7;
 
-#[derive(Default)]
-pub struct Framer {
-    pending: BytesMut,
-}
+pub struct Messages;
 
-impl Framer {
-    pub fn push(&mut self, chunk: &[u8]) {
-        self.pending.extend_from_slice(chunk);
-    }
-
-    pub fn buffered(&self) -> usize {
-        self.pending.len()
-    }
-
+impl Format for Messages {
     /// A damaged prelude is returned at once as a frame, which [`Message::parse`] refuses.
-    pub fn next_frame(&mut self) -> Option<Bytes> {
-        let length = lengths(self.pending.first_chunk()?).map_or(PRELUDE, |(frame, _)| frame);
-        (self.pending.len() >= length).then(|| self.pending.split_to(length).freeze())
+    fn cut(&mut self, pending: &mut BytesMut) -> Option<Bytes> {
+        let length = lengths(pending.first_chunk()?).map_or(PRELUDE, |(frame, _)| frame);
+        (pending.len() >= length).then(|| pending.split_to(length).freeze())
     }
 }
 

@@ -3,9 +3,10 @@
 
 use bytes::{Buf, Bytes, BytesMut};
 
+use crate::wire::framing::Format;
+
 #[derive(Default)]
-pub struct Framer {
-    pending: BytesMut,
+pub struct Objects {
     /// How far into the current object `pending` has been searched.
     searched: usize,
     depth: usize,
@@ -14,27 +15,19 @@ pub struct Framer {
     mid_line: bool,
 }
 
-impl Framer {
-    pub fn push(&mut self, chunk: &[u8]) {
-        self.pending.extend_from_slice(chunk);
-    }
-
-    pub fn buffered(&self) -> usize {
-        self.pending.len()
-    }
-
-    pub fn next_frame(&mut self) -> Option<Bytes> {
+impl Format for Objects {
+    fn cut(&mut self, pending: &mut BytesMut) -> Option<Bytes> {
         if self.depth == 0 {
-            self.skip_to_object();
+            self.skip_to_object(pending);
         }
         loop {
-            let rest = self.pending.get(self.searched..)?;
+            let rest = pending.get(self.searched..)?;
             let found = match self.in_string {
                 true => memchr::memchr2(b'"', b'\\', rest),
                 false => rest.iter().position(|byte| matches!(byte, b'"' | b'{' | b'}')),
             };
             let Some(offset) = found else {
-                self.searched = self.pending.len();
+                self.searched = pending.len();
                 return None;
             };
             self.searched += offset + 1;
@@ -45,18 +38,20 @@ impl Framer {
                 _ => self.depth = self.depth.saturating_sub(1),
             }
             if self.depth == 0 {
-                return Some(self.pending.split_to(std::mem::take(&mut self.searched)).freeze());
+                return Some(pending.split_to(std::mem::take(&mut self.searched)).freeze());
             }
         }
     }
+}
 
-    fn skip_to_object(&mut self) {
-        let start = self.pending.iter().position(|&byte| {
+impl Objects {
+    fn skip_to_object(&mut self, pending: &mut BytesMut) {
+        let start = pending.iter().position(|&byte| {
             let line_end = matches!(byte, b'\n' | b'\r');
             self.in_comment = !line_end && (self.in_comment || byte == b':' && !self.mid_line);
             self.mid_line = !line_end;
             byte == b'{' && !self.in_comment
         });
-        self.pending.advance(start.unwrap_or(self.pending.len()));
+        pending.advance(start.unwrap_or(pending.len()));
     }
 }

@@ -6,6 +6,6 @@ mod read_answer;
 mod write_request;
 
 pub(super) use embeddings::Embeddings;
-pub(super) use framer::Framer;
+pub(super) use framer::Objects;
 pub(super) use read_answer::read_answer;
 pub(super) use write_request::{FOREIGN_SIGNATURE, signature_of, write_request};

@@ -228,7 +228,7 @@ fn known_field(key: &[u8], names: &[&'static str]) -> Result<Option<(usize, &'st
         Some(name) => {
             let written: String = String::from_utf8_lossy(key).chars().take(64).collect();
             let message = format!("The field `{written}` could be read as `{name}`. Spell it exactly `{name}`.");
-            Err(ApiError::bad_request("ambiguous_field", message).param(name))
+            Err(ApiError::bad_request("ambiguous_field", message).param(*name))
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use crate::wire::json::{self, JsonError, Scanner};
+use crate::wire::responses::summary;
 use crate::wire::shared::Text;
 use crate::wire::shared::seal::Seal;
 use crate::wire::state::{RefKind, StateId, StateRef};
@@ -81,6 +82,7 @@ impl Survey {
                 let text = scanner.string()?;
                 match role {
                     Role::Stored(field) => self.note(text, field, RefKind::Stored),
+                    Role::Sealed if summary(Text(text)).is_some() => return Ok(scanner.weight_since(mark)),
                     // What a translation wrapped can go to any provider, and is taken out for the wrong one.
                     Role::Sealed if Seal::open(Text(text)).is_some() => {}
                     Role::Sealed => self.note(text, "encrypted_content", RefKind::Sealed),

@@ -1,6 +1,6 @@
 //! A client's Responses request, into the shared form.
 
-use crate::wire::Request;
+use super::compaction::{INTRODUCTION, ask_for_summary, summary as our_summary};
 use crate::wire::json::Scanner;
 use crate::wire::shared::names::tool_name;
 use crate::wire::shared::read::{Field, attempt, each, gather};
@@ -8,10 +8,12 @@ use crate::wire::shared::seal::Seal;
 use crate::wire::shared::{
     Arguments, Call, Entry, Outcome, Part, Prompt, Role, Target, Translation, Unsupported, openai,
 };
+use crate::wire::{Endpoint, Request};
 
 pub fn read_request<'a>(request: &'a Request, target: &Target<'_>) -> Translation<Prompt<'a>> {
     let mut prompt = Prompt::new("text.format");
-    let (mut choice, mut instructions) = (Field::default(), None);
+    prompt.compacts = request.endpoint() == Endpoint::Compact;
+    let (mut tools, mut choice, mut instructions) = (Field::default(), Field::default(), None);
     for (name, value) in request.fields() {
         let value = Field::of(value);
         match &*name {
@@ -20,7 +22,8 @@ pub fn read_request<'a>(request: &'a Request, target: &Target<'_>) -> Translatio
             "input" if value.text().filled().is_some() => {
                 prompt.entries.push(Entry::new(Role::User, Part::Text(value.text())));
             }
-            "tools" if openai::tools(&mut value.scanner(), target, &mut prompt.tools)? => {}
+            "tools" => tools = value,
+            "image" if prompt.compacts => {}
             "tool_choice" => choice = value,
             "text" => {
                 let [format, verbosity] = value.pick(&["format", "verbosity"]);
@@ -33,12 +36,21 @@ pub fn read_request<'a>(request: &'a Request, target: &Target<'_>) -> Translatio
         }
     }
     prompt.entries.splice(..0, instructions.map(|text| Entry::new(Role::System, Part::Text(text))));
+    if prompt.compacts {
+        ask_for_summary(&mut prompt);
+        return prompt.complete();
+    }
+    let from_input = std::mem::take(&mut prompt.tools);
+    if !openai::tools(&mut tools.scanner(), target, &mut prompt.tools)? {
+        prompt.setting("tools", tools)?;
+    }
+    prompt.tools.extend(from_input);
     openai::tool_choice(choice, &mut prompt)?;
     prompt.complete()
 }
 
 fn item<'a>(scanner: &mut Scanner<'a>, target: &Target<'_>, prompt: &mut Prompt<'a>) -> Translation {
-    let Prompt { entries, tools, .. } = prompt;
+    let Prompt { entries, tools, compacts, .. } = prompt;
     let first = entries.len();
     let mut content = Ok(true);
     let names = &[
@@ -78,6 +90,14 @@ fn item<'a>(scanner: &mut Scanner<'a>, target: &Target<'_>, prompt: &mut Prompt<
             let Some(seal) = Seal::open(sealed.text()) else { return Ok(()) };
             let text = summary.items().next().unwrap_or_default().get("text").text();
             Entry::new(Role::Assistant, Part::Thought(text, seal))
+        }
+        b"compaction" if let Some(text) = our_summary(sealed.text()) => {
+            entries.push(Entry::new(Role::User, Part::Text(INTRODUCTION)));
+            Entry::new(Role::User, Part::Text(text))
+        }
+        b"compaction_trigger" => {
+            *compacts = true;
+            return Ok(());
         }
         b"additional_tools" => return openai::tools(&mut more_tools.scanner(), target, tools).map(drop),
         other => return target.leave_out("input", other),

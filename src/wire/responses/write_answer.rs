@@ -37,7 +37,13 @@ impl AnswerWriter {
         Self { echo, sequence: 0 }
     }
 
-    fn event(&mut self, class: Class, kind: &str, frames: &mut Frames, members: impl FnOnce(&Self, &mut Vec<u8>)) {
+    pub(super) fn event(
+        &mut self,
+        class: Class,
+        kind: &str,
+        frames: &mut Frames,
+        members: impl FnOnce(&Self, &mut Vec<u8>),
+    ) {
         frames.push(class, |out| {
             put!(out, "event: response.", kind, "\ndata: {\"type\":\"response.", kind, r#"","sequence_number":"#);
             put!(out, self.sequence, ",");
@@ -81,7 +87,7 @@ impl AnswerWriter {
         });
     }
 
-    fn response(&self, answer: &Answer, done: bool, out: &mut Vec<u8>) {
+    pub(super) fn response(&self, answer: &Answer, done: bool, out: &mut Vec<u8>, items: impl FnOnce(&mut Vec<u8>)) {
         put!(out, r#"{"id":""#, response_id(answer).as_str(), r#"","object":"response","created_at":"#);
         put!(out, answer.created, r#","model":"#, Text(&answer.model), r#","status":""#);
         match cut_by(answer).filter(|_| done) {
@@ -89,10 +95,7 @@ impl AnswerWriter {
             None => put!(out, if done { "completed" } else { "in_progress" }, r#"","incomplete_details":null"#),
         }
         put!(out, r#","error":null,"instructions":null,"tools":[],"store":false"#, Raw(&self.echo), r#","output":["#);
-        for (position, block) in answer.blocks.iter().enumerate() {
-            item!(out, "");
-            output_item(answer, position, block, true, out);
-        }
+        items(out);
         put!(out, "]");
         if let Some(usage) = answer.usage.filter(|_| done) {
             item!(out, r#""usage":"#);
@@ -104,14 +107,14 @@ impl AnswerWriter {
     fn lifecycle(&mut self, class: Class, kind: &str, answer: &Answer, frames: &mut Frames) {
         self.event(class, kind, frames, |writer, out| {
             put!(out, r#""response":"#);
-            writer.response(answer, class == Class::End, out);
+            writer.response(answer, class == Class::End, out, |out| output_items(answer, out));
         });
     }
 }
 
 impl Writer for AnswerWriter {
     fn whole(&self, answer: &Answer, out: &mut Vec<u8>) {
-        self.response(answer, true, out);
+        self.response(answer, true, out, |out| output_items(answer, out));
     }
 
     fn repeats_text(&self) -> bool {
@@ -170,11 +173,18 @@ impl Writer for AnswerWriter {
     }
 }
 
-fn cut_by(answer: &Answer) -> Option<&'static str> {
+pub(super) fn cut_by(answer: &Answer) -> Option<&'static str> {
     match answer.stop {
         Stop::Length => Some("max_output_tokens"),
         Stop::Filtered => Some("content_filter"),
         Stop::End | Stop::ToolCalls => None,
+    }
+}
+
+fn output_items(answer: &Answer, out: &mut Vec<u8>) {
+    for (position, block) in answer.blocks.iter().enumerate() {
+        item!(out, "");
+        output_item(answer, position, block, true, out);
     }
 }
 

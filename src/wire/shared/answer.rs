@@ -70,6 +70,11 @@ impl Answer {
 pub trait Writer: Send + Sync {
     fn whole(&self, answer: &Answer, out: &mut Vec<u8>);
 
+    /// Why a finished answer must not be passed on.
+    fn objection(&self, _: &Answer) -> Option<&'static str> {
+        None
+    }
+
     /// Whether the end of a stream repeats its text, which must then be kept.
     fn repeats_text(&self) -> bool {
         false

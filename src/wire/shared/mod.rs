@@ -19,7 +19,7 @@ pub mod write;
 pub use answer::{Answer, Block, BlockKind, Frames, Writer};
 pub use event::{CallPiece, Event, Events, Stop, weigh};
 pub use prompt::{Cache, Entry, Format, Media, Outcome, Part, Prompt, Role, Source, turns};
-pub use sequencer::Sequencer;
+pub use sequencer::{Sequencer, TOO_LARGE};
 pub use target::{Target, Translation, Unsupported};
 pub use text::Text;
 pub use thinking::{Effort, Thinking};

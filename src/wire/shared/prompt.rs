@@ -24,6 +24,8 @@ pub struct Prompt<'a> {
     pub stream: bool,
     /// The answer must continue the last assistant turn.
     pub prefill: bool,
+    /// The client wants the conversation summarised, and not continued.
+    pub compacts: bool,
     // The rest tune the answer without changing what was asked, so a target that lacks one goes without, and the
     // client is told.
     pub temperature: Option<Json<'a>>,
@@ -180,15 +182,21 @@ impl<'a> Prompt<'a> {
     }
 
     /// Separates the system text from the conversation, for dialects that keep it apart. Blank text is left out.
+    /// They all need a turn, so system text with nothing after it stays in the conversation.
     pub fn split_system(&self) -> (Vec<&Entry<'a>>, Vec<&Entry<'a>>) {
         self.note_system_moved();
         let said = self.entries.iter().filter(|entry| !entry.text().is_some_and(Text::is_blank));
-        said.partition(|entry| entry.role == Role::System)
+        let (system, conversation): (Vec<_>, Vec<_>) = said.partition(|entry| entry.role == Role::System);
+        self.adjust_if(conversation.is_empty() && !system.is_empty(), "system_position");
+        if conversation.is_empty() { (conversation, system) } else { (system, conversation) }
     }
 }
 
+/// Any system text among the entries is the user's.
 pub fn turns<'e, 'a>(entries: &'e [&'e Entry<'a>]) -> impl Iterator<Item = (Role, &'e [&'e Entry<'a>])> {
-    entries.chunk_by(|one, next| one.role == next.role).filter_map(|turn| Some((turn.first()?.role, turn)))
+    let speaker = |entry: &Entry<'_>| if entry.role == Role::Assistant { Role::Assistant } else { Role::User };
+    let turns = entries.chunk_by(move |one, next| speaker(one) == speaker(next));
+    turns.filter_map(move |turn| Some((speaker(turn.first()?), turn)))
 }
 
 impl<'a> Entry<'a> {

@@ -13,6 +13,8 @@ use super::write::{Raw, put};
 
 /// Begins each wrapped signature, and appears in each item id that we make up.
 pub const MARK: &str = "tkwr1";
+/// Begins the `encrypted_content` of a compaction item that we make. The summary follows, as plain text.
+pub const SUMMARY: &str = "tkwr1:summary:";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum SealKind {

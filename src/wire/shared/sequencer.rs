@@ -13,6 +13,7 @@ use crate::wire::{Dialect, Usage};
 
 const MAX_KEPT_BYTES: usize = 32 << 20;
 const MAX_BLOCKS: usize = 10_000;
+pub const TOO_LARGE: &str = "the answer is too large to translate";
 
 pub struct Sequencer {
     pub frames: Frames,
@@ -97,17 +98,22 @@ impl Sequencer {
         self.kept_bytes > MAX_KEPT_BYTES || self.answer.blocks.len() + self.held.len() + self.calls.len() > MAX_BLOCKS
     }
 
-    /// The client's body for a whole answer, or `None` if it is too large.
-    pub fn whole(mut self, events: &[Event<'_>], usage: Option<Usage>) -> Option<Vec<u8>> {
+    /// Why the answer, which the provider has finished, is of no use to the client.
+    pub fn objection(&self) -> Option<&'static str> {
+        self.writer.objection(&self.answer)
+    }
+
+    /// The client's body for a whole answer, or why there is none.
+    pub fn whole(mut self, events: &[Event<'_>], usage: Option<Usage>) -> Result<Vec<u8>, &'static str> {
         self.streaming = false;
         self.take(events, usage);
-        if self.is_full() {
-            return None;
+        if let Some(objection) = self.is_full().then_some(TOO_LARGE).or(self.objection()) {
+            return Err(objection);
         }
         self.end();
         let mut out = Vec::with_capacity(self.kept_bytes + 1024);
         self.writer.whole(&self.answer, &mut out);
-        Some(out)
+        Ok(out)
     }
 
     /// Takes the events of one frame.

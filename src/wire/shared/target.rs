@@ -80,6 +80,9 @@ impl From<JsonError> for Unsupported {
 
 impl From<Unsupported> for ApiError {
     fn from(unsupported: Unsupported) -> Self {
-        Self::bad_request("unsupported_parameter", unsupported.to_string())
+        let error = Self::bad_request("unsupported_parameter", unsupported.to_string());
+        // The field may be an endpoint's path, or have a remark after it.
+        let name = unsupported.field.split(" (").next().filter(|name| !name.starts_with('/'));
+        name.map(str::to_owned).into_iter().fold(error, Self::param)
     }
 }

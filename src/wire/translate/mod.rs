@@ -43,9 +43,10 @@ pub fn request(request: &Request, target: &Target<'_>, now: SystemTime) -> Resul
             let wants_usage = request.facts().wants_usage || target.always_usage;
             (chat::read_request(request, target)?, Box::new(chat::AnswerWriter::new(wants_usage)))
         }
-        Endpoint::Responses => {
-            (responses::read_request(request, target)?, Box::new(responses::AnswerWriter::new(request)))
-        }
+        Endpoint::Responses | Endpoint::Compact => match responses::read_request(request, target)? {
+            prompt if prompt.compacts => (prompt, Box::new(responses::CompactionWriter::new(request))),
+            prompt => (prompt, Box::new(responses::AnswerWriter::new(request))),
+        },
         Endpoint::Messages => (anthropic::read_request(request, target)?, Box::new(anthropic::AnswerWriter)),
         Endpoint::Embeddings if target.dialect == Dialect::Gemini => {
             let reply = Reply::embeddings(gemini::Embeddings::write_request(request, target, &mut body)?);

@@ -1,15 +1,14 @@
 //! Turns a provider's answer into the client's.
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 
 use crate::wire::fault::ProviderError;
+use crate::wire::framing::{Format, Framer};
 use crate::wire::json::Json;
 use crate::wire::reading::{Payload, judge_whole};
-use crate::wire::shared::{Event, Events, Sequencer};
+use crate::wire::shared::{Event, Events, Sequencer, TOO_LARGE};
 use crate::wire::state::StateId;
 use crate::wire::{ApiError, Class, Dialect, Reading, anthropic, bedrock, chat, gemini, responses, sse};
-
-const TOO_LARGE: &str = "the answer is too large to translate";
 
 /// What a translated request leaves behind for its answer. It borrows nothing from the request.
 pub struct Reply {
@@ -55,20 +54,17 @@ impl Reply {
         if !is_object || events.iter().all(|event| matches!(event, Event::Start { .. })) {
             return Err(ProviderError::unreadable("the answer holds no message".into()));
         }
-        sequencer
-            .whole(&events, reading.usage)
-            .map(Bytes::from)
-            .ok_or_else(|| ProviderError::unreadable(TOO_LARGE.into()))
+        sequencer.whole(&events, reading.usage).map(Bytes::from).map_err(|why| ProviderError::unreadable(why.into()))
     }
 
     /// `None` for embeddings, which never stream.
     pub fn stream(self) -> Option<Stream> {
         let Kind::Generation(sequencer) = self.kind else { return None };
-        let framer = match self.provider {
-            Dialect::Gemini => Framer::Gemini(gemini::Framer::default()),
-            Dialect::Bedrock => Framer::Bedrock(bedrock::Framer::default()),
-            _ => Framer::Sse(sse::Framer::default()),
-        };
+        let framer = Framer::new(match self.provider {
+            Dialect::Gemini => Framing::Gemini(gemini::Objects::default()),
+            Dialect::Bedrock => Framing::Bedrock(bedrock::Messages),
+            _ => Framing::Sse(sse::Lines::default()),
+        });
         Some(Stream { framer, sequencer, provider: self.provider, client: self.client, progressed: false, over: false })
     }
 }
@@ -76,7 +72,7 @@ impl Reply {
 /// Takes the provider's bytes, however they are cut, and gives the client's frames. It takes the place of both
 /// [`sse::Framer`] and [`Reading::event`].
 pub struct Stream {
-    framer: Framer,
+    framer: Framer<Framing>,
     sequencer: Box<Sequencer>,
     provider: Dialect,
     client: Dialect,
@@ -84,40 +80,39 @@ pub struct Stream {
     over: bool,
 }
 
-enum Framer {
-    Sse(sse::Framer),
-    Gemini(gemini::Framer),
-    Bedrock(bedrock::Framer),
+enum Framing {
+    Sse(sse::Lines),
+    Gemini(gemini::Objects),
+    Bedrock(bedrock::Messages),
+}
+
+impl Format for Framing {
+    fn cut(&mut self, pending: &mut BytesMut) -> Option<Bytes> {
+        match self {
+            Self::Sse(format) => format.cut(pending),
+            Self::Gemini(format) => format.cut(pending),
+            Self::Bedrock(format) => format.cut(pending),
+        }
+    }
 }
 
 impl Stream {
     pub fn push(&mut self, chunk: &[u8]) {
-        match &mut self.framer {
-            _ if self.over => {}
-            Framer::Sse(framer) => framer.push(chunk),
-            Framer::Gemini(framer) => framer.push(chunk),
-            Framer::Bedrock(framer) => framer.push(chunk),
+        if !self.over {
+            self.framer.push(chunk);
         }
     }
 
     /// The provider's bytes that do not make a whole frame yet. The caller bounds them.
     pub fn buffered(&self) -> usize {
-        match &self.framer {
-            Framer::Sse(framer) => framer.buffered(),
-            Framer::Gemini(framer) => framer.buffered(),
-            Framer::Bedrock(framer) => framer.buffered(),
-        }
+        self.framer.buffered()
     }
 
     /// The client's next frame, or `None` until more is pushed. Nothing follows an `End` or an `Error`. With an
     /// `Error`, `reading.error` is set, and the frame quotes the provider's message.
     pub fn next_frame(&mut self, reading: &mut Reading) -> Option<(Class, Bytes)> {
         while self.sequencer.frames.ready.is_empty() && !self.over {
-            let frame = match &mut self.framer {
-                Framer::Sse(framer) => framer.next_frame(),
-                Framer::Gemini(framer) => framer.next_frame(),
-                Framer::Bedrock(framer) => framer.next_frame(),
-            }?;
+            let frame = self.framer.next_frame()?;
             self.take(&frame, reading);
         }
         self.sequencer.frames.ready.pop_front()
@@ -132,11 +127,13 @@ impl Stream {
     /// To be called when the provider's body has ended cleanly and [`Self::next_frame`] has given `None`; then take
     /// frames once more. If no `End` or `Error` comes even then, the stream was cut.
     pub fn finish(&mut self, reading: &mut Reading) {
-        match &mut self.framer {
+        match self.provider {
             _ if self.over => {}
-            Framer::Sse(framer) => {
+            Dialect::Gemini if self.buffered() == 0 && reading.finished_choices > 0 => self.end(reading),
+            Dialect::Gemini | Dialect::Bedrock => {}
+            Dialect::Chat | Dialect::Responses | Dialect::Anthropic => {
                 // A last event may lack its blank line. Half an event is no error of the provider's, only a cut.
-                let rest = framer.finish();
+                let rest = self.framer.finish();
                 let whole = |data: &[u8]| data.trim_ascii() == b"[DONE]" || Json::parse(data).is_ok();
                 if sse::Frame::parse(&rest).data.is_some_and(|data| whole(&data)) {
                     self.take(&rest, reading);
@@ -145,8 +142,6 @@ impl Stream {
                     self.end(reading);
                 }
             }
-            Framer::Gemini(framer) if framer.buffered() == 0 && reading.finished_choices > 0 => self.end(reading),
-            Framer::Gemini(_) | Framer::Bedrock(_) => {}
         }
     }
 
@@ -173,6 +168,9 @@ impl Stream {
     }
 
     fn end(&mut self, reading: &mut Reading) {
+        if let Some(objection) = self.sequencer.objection() {
+            return self.fail(objection.into(), reading);
+        }
         self.over = true;
         // An empty stream that names state would pass for an answer.
         if reading.usage.is_some() || reading.finished_choices > 0 {

@@ -1,5 +1,6 @@
 //! Any client dialect reaches any kind of provider.
 
+mod compaction;
 mod corpus;
 mod faults;
 mod kinds;
@@ -9,6 +10,7 @@ mod pinning;
 mod sdk;
 mod unsupported;
 mod vendors;
+mod wildcards;
 
 use tokenweir::simulator::{Turn, dialect_of};
 use tokenweir::wire::Dialect;

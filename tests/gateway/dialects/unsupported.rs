@@ -129,13 +129,18 @@ async fn what_coding_agents_send_is_taken() {
 }
 
 #[tokio::test]
-async fn compaction_goes_only_to_a_provider_that_has_it() {
-    let vendors = provider(|_| Reply::json(200, r#"{"id":"resp_1","object":"response.compaction","output":[]}"#)).await;
-    let gateway = every_kind(&vendors, "")
-        .first_route("{ model: mixed, targets: [{ provider: chat }], fallback: [{ provider: responses }] }");
-    let gateway = gateway.start().await;
-    let compact = gateway.post("/v1/responses/compact", Responses.body().to_string());
-    assert_contains(&compact.clone().send().await.assert_error(400), "/responses/compact");
-    assert_eq!(compact.model("mixed").send().await.status, 200);
-    assert_eq!(last_request(&vendors).path, "/responses/v1/responses/compact");
+async fn the_field_is_the_errors_param() {
+    let vendors = any_vendor().await;
+    let gateway = every_kind(&vendors, "").start().await;
+    let file =
+        json!([{"role": "assistant", "content": [{"type": "image_url", "image_url": {"url": "https://a.example"}}]}]);
+    for (call, param) in [
+        (gateway.chat().with(json!({"n": 2})), json!("n")),
+        (gateway.chat().with(json!({"messages": file})), json!("content")),
+        (gateway.call(Responses).with(json!({"tools": [{"type": "web_search"}]})), json!("tools[type=web_search]")),
+        (gateway.post("/v1/completions", r#"{"prompt":"Hi"}"#), Value::Null),
+    ] {
+        let error = &call.model("gemini").send().await.json()["error"];
+        assert_eq!((&error["code"], &error["param"]), (&json!("unsupported_parameter"), &param));
+    }
 }

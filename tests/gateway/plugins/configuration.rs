@@ -57,7 +57,11 @@ async fn a_plugin_can_be_skipped_while_the_gateway_runs() {
     let listed = admin(http::Method::PUT, "/admin/plugins/script/skip").await.json();
     assert_fields(&listed["plugins"][0], json!({"name": "script", "hooks": ["on_request"], "skipped": true}));
     gateway.chat().send().await.assert_answered();
+    assert_eq!(gateway.metric("tokenweir_switch_on", &[("switch", "skip:script")]).await, Some(1.0));
     admin(http::Method::DELETE, "/admin/plugins/script/skip").await;
+    gateway.chat().send().await.assert_error(403);
+    admin(http::Method::PUT, "/admin/plugins/script/skip").await;
+    admin(http::Method::DELETE, "/admin/switches/skip:script").await;
     gateway.chat().send().await.assert_error(403);
     admin(http::Method::PUT, "/admin/plugins/other/skip").await.assert_error(404);
 }

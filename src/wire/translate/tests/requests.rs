@@ -143,7 +143,7 @@ fn what_cannot_be_honoured_is_named() {
         (Endpoint::Responses, json!({"input": [{"type": "compaction"}]}), Dialect::Chat, "input[type=compaction]"),
         (Endpoint::Responses, json!({"tools": [{"type": "web_search"}]}), Dialect::Chat, "tools[type=web_search]"),
         (Endpoint::Messages, said(json!({"type": "image", "source": {"file_id": "f"}})), Dialect::Chat, "file_id"),
-        (Endpoint::Compact, json!({}), Dialect::Chat, "/responses/compact"),
+        (Endpoint::Completions, json!({}), Dialect::Gemini, "/completions"),
         (Endpoint::Embeddings, json!({"input": [1, 2]}), Dialect::Gemini, "input"),
     ] {
         assert_eq!(translate(client, body, &target(provider)).err(), Some(Unsupported::new(field)));
@@ -253,5 +253,23 @@ proptest! {
                 prop_assert!(serde_json::from_slice::<Value>(&sent).is_ok(), "{}", sent.escape_ascii());
             }
         }
+    }
+}
+
+#[test]
+fn system_text_alone_goes_as_the_users_turn() {
+    let body = json!({"messages": [{"role": "system", "content": "Write a haiku."}]});
+    for (provider, system, turns, parts) in [
+        (Dialect::Anthropic, "system", "messages", "content"),
+        (Dialect::Bedrock, "system", "messages", "content"),
+        (Dialect::Gemini, "systemInstruction", "contents", "parts"),
+    ] {
+        let sent = sent(Endpoint::Chat, body.clone(), &target(provider));
+        assert_eq!(
+            (&sent[turns][0]["role"], &sent[turns][0][parts][0]["text"]),
+            (&json!("user"), &json!("Write a haiku."))
+        );
+        assert_eq!((&sent[system], &sent[turns][1]), (&Value::Null, &Value::Null));
+        assert_eq!(translate(Endpoint::Chat, body.clone(), &target(provider)).unwrap().adjusted, ["system_position"]);
     }
 }
