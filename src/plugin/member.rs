@@ -31,6 +31,7 @@ pub(super) enum Hook<'a> {
     Event(&'a mut Event, &'a mut Output),
     Answer(&'a mut Output),
     Failure(&'a Failure),
+    ErrorTexts(&'a mut [String]),
     Complete(&'a Completion),
 }
 
@@ -42,6 +43,7 @@ impl Hook<'_> {
             Self::Event(..) => "on_event",
             Self::Answer(_) => "on_answer",
             Self::Failure(_) => "on_failure",
+            Self::ErrorTexts(_) => "on_error_texts",
             Self::Complete(_) => "on_complete",
         }
     }
@@ -84,6 +86,7 @@ impl Members {
                 Hook::Complete(completion) => {
                     return plugin.on_complete(context, completion).await.map(|()| Flow::Pass);
                 }
+                Hook::ErrorTexts(texts) => return plugin.on_error_texts(context, texts).await.map(|()| Flow::Pass),
                 Hook::Request => plugin.on_request(context),
                 Hook::Miss => plugin.on_miss(context),
                 Hook::Answer(answer) => plugin.on_answer(context, answer),

@@ -7,6 +7,7 @@ mod callout;
 mod chain;
 mod context;
 mod conversation;
+mod error_texts;
 mod host;
 #[cfg(feature = "knowledge")]
 mod knowledge;
@@ -87,6 +88,12 @@ pub trait Plugin: Send + Sync + 'static {
     /// Runs when the route gave an error and nothing has been sent.
     async fn on_failure(&self, context: &mut Context<'_>, failure: &Failure) -> Result<Verdict> {
         Ok(Verdict::Continue)
+    }
+
+    /// May edit the texts of an error before the client or `on_failure` reads them, also in the middle of a stream.
+    /// They are the strings of its JSON, or else its whole body. It comes with [`Hooks::EVENT`].
+    async fn on_error_texts(&self, context: &mut Context<'_>, texts: &mut [String]) -> Result<()> {
+        Ok(())
     }
 
     /// Runs in the background once the request has ended, however it did.

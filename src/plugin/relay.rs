@@ -137,10 +137,19 @@ impl Relay {
     async fn next(&mut self) -> Option<call::Event> {
         while self.ready.is_empty() && self.source.is_some() {
             if let Err(halt) = self.pull().await {
+                let halt = Box::pin(self.edit_error(halt)).await;
                 self.break_off(halt);
             }
         }
         self.ready.pop_front()
+    }
+
+    async fn edit_error(&mut self, halt: Halt) -> Halt {
+        let Halt::Provider(mut event) = halt else { return halt };
+        match self.run.edit_error_frame(&mut event.bytes).await {
+            Ok(()) => Halt::Provider(event),
+            Err((position, verdict)) => Halt::Plugin(position, verdict),
+        }
     }
 
     /// Content has been sent, so all that is left is to say that the answer is not whole. What is held is lost.

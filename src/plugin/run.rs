@@ -142,13 +142,16 @@ impl Run {
         Ok(answer)
     }
 
-    pub(super) async fn failed(&mut self, answer: Answer) -> Next {
-        let Body::Whole(body) = &answer.body else { return Next::Send(answer) };
-        let error = ProviderError::from_status(answer.status, body);
-        let failure = Failure { status: answer.status, outcome: answer.outcome, error };
+    pub(super) async fn failed(&mut self, mut answer: Answer) -> Next {
         // A plugin's own refusal is final.
         let refused = matches!(answer.reason.as_deref(), Some("plugin_failed" | "rejected")) || self.author.is_some();
-        for position in (0..self.members.list.len()).filter(|_| !refused) {
+        let (Body::Whole(body), false) = (&mut answer.body, refused) else { return Next::Send(answer) };
+        if let Err((position, verdict)) = self.edit_error(body).await {
+            return self.follow(position, verdict);
+        }
+        let error = ProviderError::from_status(answer.status, body);
+        let failure = Failure { status: answer.status, outcome: answer.outcome, error };
+        for position in 0..self.members.list.len() {
             match self.members.decide(position, &mut self.call, Hooks::FAILURE, Hook::Failure(&failure)).await {
                 Verdict::Continue => {}
                 verdict => return self.follow(position, verdict),

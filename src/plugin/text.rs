@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use crate::wire::escape;
 use crate::wire::json::Json;
 
 /// What a text is, in the order in which a model gives them.
@@ -76,7 +77,9 @@ pub(super) fn encode(text: &str, old: &[u8], out: &mut Vec<u8>) {
     if !old.starts_with(b"\"") && Json::parse(text.as_bytes()).is_ok() {
         out.extend(text.bytes().map(|byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }));
     } else {
-        let _infallible = serde_json::to_writer(out, text);
+        out.push(b'"');
+        escape(text.as_bytes(), out);
+        out.push(b'"');
     }
 }
 

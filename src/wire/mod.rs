@@ -25,4 +25,5 @@ pub use error::ApiError;
 pub use quirks::Quirks;
 pub use reading::{Class, Reading};
 pub use request::Request;
+pub(crate) use shared::write::escape;
 pub use usage::{TextWeight, Usage};

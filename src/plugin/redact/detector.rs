@@ -5,8 +5,15 @@ use regex_automata::util::{primitives::StateID, start};
 use regex_automata::{Anchored, MatchKind, meta};
 use serde::Deserialize;
 
+use super::letters::{self, UNSPACED};
+use super::look_alike::Candidate;
+
 /// No match is longer, so no more is ever held back.
-pub const MAX_MATCH: usize = 2048;
+const MAX_MATCH: usize = 2048;
+/// Except a key: a JWT may be as large as the headers that servers take.
+pub const MAX_KEY: usize = 64 << 10;
+/// How many characters before an `@` are taken for the name, in a script without spaces.
+pub const UNSPACED_NAME: usize = 4;
 const MAX_AUTOMATON_BYTES: usize = 8 << 20;
 
 /// In the order in which they win a tie.
@@ -48,10 +55,19 @@ pub enum Finding {
 impl BuiltIn {
     pub const ALL: [Self; 5] = [Self::Email, Self::ChineseId, Self::Card, Self::Phone, Self::ApiKey];
 
-    /// Each has, within its first word, one of the bytes that `scan::next_clue` stops at.
+    /// The patterns are over [`letters`], and each has a clue that `starts` stops at.
     fn definition(self) -> (&'static str, &'static str) {
         match self {
-            Self::Email => ("EMAIL", r"[A-Za-z0-9][\w.%+'-]{0,63}@([A-Za-z0-9-]+\.)+[A-Za-z]{2,}"),
+            Self::Email => (
+                "EMAIL",
+                concat!(
+                    r"[A-Za-z0-9\x01][\w\x01.%+'-]{0,63}(@|%40)(\x02{1,16}\.|[A-Za-z0-9\x01-]+\.)([A-Za-z0-9\x01-]+\.)*",
+                    r"([A-Za-z]{2,}|\x01{2,}|\x02{2}|xn--[a-z0-9]+)",
+                    // Chinese puts no space before `@pytest.fixture` or `@ada.lee`, so here the ending must be known.
+                    r"|\x02{1,4}(@|%40)(\x02{1,16}\.|[A-Za-z0-9-]+\.)([A-Za-z0-9-]+\.)*",
+                    r"(com|net|org|edu|gov|cn|hk|tw|jp|kr|th|\x02{2})",
+                ),
+            ),
             Self::ChineseId => ("CHINESE_ID", r"[1-9]\d{5} ?(18|19|20)\d\d(0[1-9]|1[0-2])([0-2]\d|3[01]) ?\d{3}[\dXx]"),
             Self::Card => ("CARD", r"(2[2-7]|[3-6]\d)\d\d([ -]?\d{3,6}){2,4}"),
             Self::Phone => (
@@ -59,8 +75,8 @@ impl BuiltIn {
                 concat!(
                     r"\+[1-9]([ ().-]{0,2}\d){7,14}",
                     r"|((00)?86[ -]?)?1([35-9]\d|4[5-9])[ -]?\d{4}[ -]?\d{4}",
-                    r"|0\d{2,3}-\d{7,8}",
-                    r"|(1[ .-])?(\([2-9]\d\d\) ?\d{3}[ .-]?|[2-9]\d\d[ .-]\d{3}[.-])\d{4}",
+                    r"|(0\d{2,3}[ -]|\(0\d{2,3}\) ?)\d{7,8}",
+                    r"|(1[ .-])?(\([2-9]\d\d\) ?\d{3}[ .-]?|[2-9]\d\d[ .-]\d{3}[ .-])\d{4}",
                 ),
             ),
             Self::ApiKey => (
@@ -69,7 +85,8 @@ impl BuiltIn {
                     r"(sk-|glpat-|xox[abeprs]-)[\w-]{20,}",
                     r"|([sr]k_(live|test)|gh[opsur]|github_pat|hf|gsk|npm)_\w{20,}",
                     r"|(AKIA|ASIA)[A-Z0-9]{16}|LTAI[A-Za-z0-9]{12,20}|AIza[\w-]{35}",
-                    r"|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,}",
+                    // A header has hardly any `-` or `_`. With no bound, `eyJ-eyJ-…` would be read again from each.
+                    r"|eyJ[A-Za-z0-9]{8,}([_-][A-Za-z0-9]*){0,6}\.eyJ[\w-]{8,}(\.[\w-]{8,})?",
                 ),
             ),
         }
@@ -125,64 +142,66 @@ impl Detector {
         !self.automaton.is_dead_state(self.automaton.next_state(state, byte))
     }
 
-    /// The longest match at the start of `text`. `behind` has the two bytes before it, zero where there are none.
+    /// The longest match at the start of `text`, which follows `before`.
     #[inline]
-    pub fn find(&self, behind: [u8; 2], text: &[u8], complete: bool) -> Option<Finding> {
-        let may_start = self.first_bytes[usize::from(*text.first()?)] && self.may_follow(behind);
-        may_start.then(|| self.walk(behind, text, complete)).flatten()
+    pub fn find(&self, before: &[u8], text: &[u8], complete: bool) -> Option<Finding> {
+        let (first, _) = self.read(text)?;
+        let may_start = self.first_bytes[usize::from(first)] && self.may_follow(before, first, text);
+        may_start.then(|| self.walk(before, text, complete)).flatten()
     }
 
-    fn walk(&self, behind: [u8; 2], text: &[u8], complete: bool) -> Option<Finding> {
-        let (automaton, mut longest) = (&self.automaton, None);
-        let mut state = self.start(Some(behind[1]).filter(|byte| *byte != 0))?;
-        // The automaton tells of a match one byte after its end.
-        for (length, byte) in text.iter().enumerate() {
-            state = automaton.next_state(state, *byte);
-            if automaton.is_match_state(state) && self.accepts(text.get(..length)?, Some(*byte)) {
-                longest = Some(Finding::Match(length));
+    /// The automaton's next input, and how many bytes it stands for.
+    #[inline]
+    fn read(&self, text: &[u8]) -> Option<(u8, usize)> {
+        match self.class {
+            Class::Custom | Class::Placeholder | Class::BuiltIn(BuiltIn::ApiKey) => Some((*text.first()?, 1)),
+            Class::BuiltIn(_) => letters::first(text),
+        }
+    }
+
+    fn walk(&self, before: &[u8], text: &[u8], complete: bool) -> Option<Finding> {
+        let is_key = self.class == Class::BuiltIn(BuiltIn::ApiKey);
+        let accepts = |length| {
+            let (text, after) = text.split_at_checked(length)?;
+            match self.class {
+                Class::BuiltIn(kind) if length < MAX_KEY => Candidate { before, text, after, complete }.is_real(kind),
+                _ => Some(length > 0),
             }
-            if automaton.is_dead_state(state) || length == MAX_MATCH {
+        };
+        let (automaton, mut longest, mut length) = (&self.automaton, None, 0);
+        let mut state = self.start(before.last().copied().filter(|byte| *byte != 0))?;
+        // The automaton tells of a match one letter after its end.
+        while let Some((letter, size)) = self.read(text.get(length..)?) {
+            state = automaton.next_state(state, letter);
+            if automaton.is_match_state(state) {
+                let Some(is_real) = accepts(length) else { return Some(Finding::Undecided) };
+                longest = is_real.then_some(Finding::Match(length)).or(longest);
+            }
+            if automaton.is_dead_state(state) || length >= if is_key { MAX_KEY } else { MAX_MATCH } {
                 return longest;
             }
+            length += size;
         }
         let matches_here = automaton.is_match_state(automaton.next_eoi_state(state));
         if complete {
-            return if matches_here && self.accepts(text, None) { Some(Finding::Match(text.len())) } else { longest };
+            return if matches_here && accepts(length)? { Some(Finding::Match(length)) } else { longest };
         }
         let is_over = automaton.is_match_state(state) && !(0..=u8::MAX).any(|byte| self.lives(state, byte));
         if is_over && !matches_here { longest } else { Some(Finding::Undecided) }
     }
 
     /// Only ASCII makes a word, so that a match is found in Chinese text, which has no spaces.
-    fn may_follow(&self, behind: [u8; 2]) -> bool {
-        match (self.class, behind) {
-            (Class::Custom | Class::Placeholder, _) | (_, [b'\\', b'n' | b'r' | b't']) => true,
-            // Many a long fraction passes for a card. The others have one exact length, and follow `1.` in lists.
-            (Class::BuiltIn(BuiltIn::Card), [b'0'..=b'9', b'.']) => false,
-            (_, [_, last]) => !last.is_ascii_alphanumeric(),
-        }
-    }
-
-    fn accepts(&self, text: &[u8], next: Option<u8>) -> bool {
-        let ends_word = !next.is_some_and(|next| next.is_ascii_alphanumeric());
+    fn may_follow(&self, before: &[u8], first: u8, text: &[u8]) -> bool {
+        let last = letters::last(before).map_or(0, |(letter, _)| letter);
         match self.class {
-            Class::Custom | Class::Placeholder => !text.is_empty(),
-            // Such as `icon@2x.png`.
-            Class::BuiltIn(BuiltIn::Email) => {
-                let is_file =
-                    [".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp"].iter().any(|end| text.ends_with(end.as_bytes()));
-                !is_file && !next.is_some_and(|next| next.is_ascii_alphabetic())
+            Class::Custom | Class::Placeholder => true,
+            _ if letters::splits_escape(before, text) => false,
+            Class::BuiltIn(BuiltIn::Email | BuiltIn::ApiKey) => {
+                !last.is_ascii_alphanumeric() || first == UNSPACED || matches!(before, [.., b'\\', b'n' | b'r' | b't'])
             }
-            Class::BuiltIn(BuiltIn::Card) => ends_word && passes_luhn(text),
-            Class::BuiltIn(_) => ends_word,
+            Class::BuiltIn(_) => !last.is_ascii_digit(),
         }
     }
-}
-
-fn passes_luhn(text: &[u8]) -> bool {
-    let digits = || text.iter().rev().filter(|byte| byte.is_ascii_digit()).map(|byte| u32::from(byte - b'0'));
-    let weighted = digits().zip([1, 2].into_iter().cycle()).map(|(digit, weight)| digit * weight);
-    (13..=19).contains(&digits().count()) && weighted.map(|value| value / 10 + value % 10).sum::<u32>() % 10 == 0
 }
 
 /// Makes `\w`, `\d` and `\b` ASCII. Otherwise Chinese characters would count as a part of the word beside them.

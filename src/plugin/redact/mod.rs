@@ -1,7 +1,10 @@
 //! `redact`: keeps personal data and keys from the provider, and from the client.
 
 mod detector;
+mod letters;
+mod look_alike;
 mod scan;
+mod starts;
 #[cfg(test)]
 mod tests;
 mod vault;
@@ -137,8 +140,6 @@ impl Plugin for Redact {
     }
 
     async fn on_event(&self, context: &mut Context<'_>, event: &mut Event, held: &mut Output) -> Result<Flow> {
-        let (restores, last) = (self.action == Action::Restore, self.detectors.len() - 1);
-        let detectors = &self.detectors[if self.on_answer { 0 } else { last }..last + usize::from(restores)];
         let number = context.answer_number();
         let State { vault, holdback, answer, noted } = context.state::<State>();
         if std::mem::replace(answer, number) != number {
@@ -147,19 +148,9 @@ impl Plugin for Redact {
 
         let mut first = None;
         holdback.rewrite(event, held, |lane, cursor, text, complete| {
-            let (found, settled) = scan(detectors, lane.kind, cursor, text, complete);
-            let replacement = substitute(text.get(..settled).unwrap_or_default(), &found, |found| {
-                match found.detector.class {
-                    // Reasoning may be signed, and comes back with the next request.
-                    Class::Placeholder => vault.restore(found).filter(|_| lane.kind != Kind::Reasoning),
-                    _ if restores && vault.is_callers(&found.value) => None,
-                    _ => {
-                        self.count(&found.detector.label, "answer", 1);
-                        first.get_or_insert_with(|| found.detector.label.clone());
-                        vault.mask(found, false)
-                    }
-                }
-            });
+            let (found, settled) = scan(self.for_answers(), lane.kind, cursor, text, complete);
+            let replace = |found: &Found<'_>| self.replace_in_answer(found, lane.kind, vault, &mut first);
+            let replacement = substitute(text.get(..settled).unwrap_or_default(), &found, replace);
             Rewrite { settled, replacement }
         })?;
         let Some(label) = first else { return Ok(Flow::Pass) };
@@ -171,9 +162,48 @@ impl Plugin for Redact {
             _ => Flow::Pass,
         })
     }
+
+    /// Under `refuse` it masks too, since the client must still learn what went wrong.
+    async fn on_error_texts(&self, context: &mut Context<'_>, texts: &mut [String]) -> Result<()> {
+        let vault = &mut context.state::<State>().vault;
+        for text in texts {
+            let (found, _) = scan(self.for_answers(), Kind::Text, &mut Cursor::default(), text, true);
+            if let Some(new) =
+                substitute(text, &found, |found| self.replace_in_answer(found, Kind::Text, vault, &mut None))
+            {
+                *text = new;
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Redact {
+    fn for_answers(&self) -> &[Detector] {
+        let last = self.detectors.len() - 1;
+        &self.detectors[if self.on_answer { 0 } else { last }..last + usize::from(self.action == Action::Restore)]
+    }
+
+    /// `first` gets the label of the first thing that is masked.
+    fn replace_in_answer(
+        &self,
+        found: &Found<'_>,
+        kind: Kind,
+        vault: &mut Vault,
+        first: &mut Option<String>,
+    ) -> Option<String> {
+        match found.detector.class {
+            // Reasoning may be signed, and comes back with the next request.
+            Class::Placeholder => vault.restore(found).filter(|_| kind != Kind::Reasoning),
+            _ if self.action == Action::Restore && vault.is_callers(&found.value) => None,
+            _ => {
+                self.count(&found.detector.label, "answer", 1);
+                first.get_or_insert_with(|| found.detector.label.clone());
+                vault.mask(found, false)
+            }
+        }
+    }
+
     fn count(&self, label: &str, side: &str, count: u64) {
         self.findings.with_label_values(&[&label.to_lowercase(), side]).inc_by(count);
     }

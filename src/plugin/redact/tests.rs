@@ -57,6 +57,23 @@ fn finds_each_kind() {
         ("4111 1111 1111 1111 12/29, 3782-822463-10005", "[CARD_1] 12/29, [CARD_2]"),
         ("身份证11010519491231002X已核实", "身份证[CHINESE_ID_1]已核实"),
         (concat!("KEY=sk-", "abcdefghijklmnopqrstuvwx AKIA", "ABCDEFGHIJKLMNOP"), "KEY=[API_KEY_1] [API_KEY_2]"),
+        ("tel13800138000, 13900139000call card4111111111111111exp", "tel[PHONE_1], [PHONE_2]call card[CARD_1]exp"),
+        ("ID11010519491231002X tel+8613800138000 415-555-0132x12", "ID[CHINESE_ID_1] tel[PHONE_1] [PHONE_2]x12"),
+        ("电话１３８００１３８０００，（４１５）５５５－０１３２。", "电话[PHONE_1]，[PHONE_2]。"),
+        ("４１１１　１１１１　１１１１　１１１１或１１０１０５１９４９１２３１００２Ｘ", "[CARD_1]或[CHINESE_ID_1]"),
+        ("415 555 2671, 1 800 555 0100, (010) 12345678", "[PHONE_1], [PHONE_2], [PHONE_3]"),
+        ("3.4111111111111111\n12.378282246310005 0.4111 1111 1111 1111", "3.[CARD_1]\n12.[CARD_2] 0.[CARD_3]"),
+        ("4111\u{a0}1111\u{202f}1111\u{2009}1111 415\u{2011}555\u{2013}0132", "[CARD_1] [PHONE_1]"),
+        ("José: josé.núñez@correo.es, ada@münchen.de, иван@пример.рф", "José: [EMAIL_1], [EMAIL_2], [EMAIL_3]"),
+        ("邮箱：张三@example.com或ada＠例子.中国，bo@example.com.谢谢", "邮箱：[EMAIL_1]或[EMAIL_2]，[EMAIL_3].谢谢"),
+        ("?to=ada%2Bx%40example.com&next=%3Fto%3Djos%C3%A9%2540x.org", "?to=[EMAIL_1]&next=%3Fto%3D[EMAIL_2]"),
+        (
+            "tel%3A%2B86%2013800138000%22 Call%2013900139000 50%13700137000",
+            "tel%3A[PHONE_1]%22 Call%20[PHONE_2] 50%[PHONE_3]",
+        ),
+        ("git@ada.example: mine. ada@example.com:secret", "[EMAIL_1]: mine. [EMAIL_2]:secret"),
+        ("[INFO] call 13800138000. Or-13900139000", "[INFO] call [PHONE_1]. Or-[PHONE_2]"),
+        ("[1] 13800138000.", "[1] [PHONE_1]."),
         ("订单ORD-12345，工号A17的", "订单[ORDER_1]，[STAFF_1]的"),
         (r"\u7535\u8bdd13812345678\nada\u0040example.com", r"\u7535\u8bdd[PHONE_1]\n[EMAIL_1]"),
     ] {
@@ -72,6 +89,11 @@ fn leaves_look_alikes_alone() {
         "3.14159265358 and 0.4111111111111111",
         "2019 2020 2021 2022, 200 300 4000",
         "icon@2x.png, @ada, react@18.2.0, task-management-for-large-teams",
+        "0.13812345678, -1.13812345678, x = 2.15443469003, 116.13812345678, 1.13812345678e-05, it is 2.15443469003",
+        "1.7320508075688772 1.5707963267948966 1.6180339887498949 256 512 1024, n+1000000007",
+        "git@github.com, ssh://git@code.example.com/shop, git@code.example.com:shop/site.git",
+        "使用@pytest.fixture，谢谢@ada.lee，100%40 50%",
+        "9f8ea13812345678 13812345678a9f8e 550e8400-e29b-41d4-a716-a13812345678",
         "a13812345678f, 550e8400-e29b-41d4-a716-446655440000",
     ] {
         assert_eq!(masked(&DETECTORS[1], Kind::Text, text), text);
@@ -95,8 +117,16 @@ fn holds_back_only_what_could_become_a_match() {
 
 #[test]
 fn what_is_held_has_a_bound() {
-    let endless = format!("sk-{}", "a".repeat(3 * detector::MAX_MATCH));
-    assert!(streamed(&DETECTORS[0], Kind::Text, &[&endless])[0].len() >= 2 * detector::MAX_MATCH);
+    let endless = format!("sk-{}", "a".repeat(detector::MAX_KEY + 100));
+    assert_eq!(streamed(&DETECTORS[0], Kind::Text, &[&endless])[0], format!("[API_KEY_1]{}", "a".repeat(103)));
+}
+
+#[test]
+fn a_long_token_is_masked_whole() {
+    let text = format!("Bearer eyJhbGciOiJSUzI1NiJ9.eyJ{}.{} ok", "c3Vi-_Ij".repeat(2000), "x".repeat(342));
+    let pieces: Vec<_> = text.as_bytes().chunks(1000).map(|piece| std::str::from_utf8(piece).unwrap()).collect();
+    assert_eq!(masked(&DETECTORS[0], Kind::Text, &text), "Bearer [API_KEY_1] ok");
+    assert_eq!(streamed(&DETECTORS[0], Kind::Text, &pieces).pop().unwrap(), "Bearer [API_KEY_1] ok");
 }
 
 const FRAGMENTS: &[&str] = &[
@@ -133,10 +163,36 @@ const FRAGMENTS: &[&str] = &[
     "\n",
     "'",
     "_",
+    "tel",
+    "f",
+    "3.",
+    "0.",
+    " is ",
+    "4111111111111111",
+    "１３８１２３４５６７８",
+    "415 555 2671",
+    "\u{a0}",
+    "＠",
+    "é",
+    "例子.中国",
+    "example.com",
+    "git@",
+    ":",
+    "/",
+    "%",
+    "%40",
+    "%2540",
+    "%20",
+    "%C3%A9",
+    "+",
+    "(",
+    "[",
+    "]",
+    "eyJhbGciOiJ9.eyJzdWIiOiJ9",
 ];
 
 proptest! {
-    #![proptest_config(crate::seeded(2048))]
+    #![proptest_config(crate::seeded(4096))]
 
     #[test]
     fn masking_gives_the_same_text_however_the_stream_is_split(

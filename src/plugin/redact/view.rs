@@ -3,6 +3,7 @@
 
 use std::borrow::Cow;
 
+use super::letters;
 use crate::plugin::text::read_escape;
 
 pub struct View<'a> {
@@ -14,6 +15,16 @@ pub struct View<'a> {
 
 impl<'a> View<'a> {
     pub fn of(source: &'a str, complete: bool) -> Self {
+        let mut view = Self::unescaped(source, complete);
+        let length = view.text.len() - if complete { 0 } else { letters::unfinished_escape(view.text.as_bytes()) };
+        match &mut view.text {
+            Cow::Borrowed(text) => *text = text.get(..length).unwrap_or_default(),
+            Cow::Owned(text) => text.truncate(length),
+        }
+        view
+    }
+
+    fn unescaped(source: &'a str, complete: bool) -> Self {
         let (mut text, mut ends, mut rest) = (String::new(), Vec::new(), source);
         while let Some((plain, escaped)) =
             memchr::memchr(b'\\', rest.as_bytes()).and_then(|at| rest.split_at_checked(at))

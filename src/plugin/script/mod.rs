@@ -3,6 +3,7 @@
 mod job;
 mod json;
 mod library;
+mod meter;
 mod objects;
 mod pool;
 mod vm;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use mlua::{AnyUserData, Function, Lua, MultiValue, Table, Thread, Value, VmState};
 use parking_lot::Mutex;
@@ -10,13 +10,11 @@ use parking_lot::Mutex;
 use super::job::{Job, Subject};
 use super::json;
 use super::library::Library;
+use super::meter::Meter;
 use super::objects::{AnswerObject, EventObject, RequestObject, Slot, role};
 use crate::config::{Size, suggest};
 use crate::plugin::{Hooks, Role};
 use crate::wire::json::Json;
-
-/// A script looks at the clock at every call and loop. A longer gap is most likely another process's turn.
-const LONGEST_GAP: Duration = Duration::from_millis(4);
 
 pub struct Program {
     pub path: String,
@@ -42,11 +40,6 @@ pub struct Vm {
     spare: Mutex<Option<Thread>>,
     /// False once a script has been stopped halfway, which may have left its globals in any state.
     sound: AtomicBool,
-}
-
-struct Meter {
-    used: Duration,
-    checked: Instant,
 }
 
 /// A stretch of running, up to the hook's end or to a call to a route.
@@ -113,10 +106,10 @@ impl Vm {
         lua.sandbox(true)?;
         lua.set_memory_limit(program.memory_limit.0)?;
 
-        let meter = Arc::new(Mutex::new(Meter { used: Duration::ZERO, checked: Instant::now() }));
+        let meter = Arc::new(Mutex::new(Meter::start(Duration::ZERO, program.cpu_limit)));
         let (watched, limit) = (meter.clone(), program.cpu_limit);
         // It keeps failing once the time is up, so `pcall` cannot swallow it.
-        lua.set_interrupt(move |_| match watched.lock().check() > limit {
+        lua.set_interrupt(move |_| match watched.lock().is_over() {
             true => Err(mlua::Error::runtime("out of time")),
             false => Ok(VmState::Continue),
         });
@@ -172,7 +165,7 @@ impl Vm {
     ) -> Slice {
         *self.slot.lock() = Some(job);
         let returned = self.metered(&thread, before, arguments);
-        let (job, used) = (self.slot.lock().take(), self.meter.lock().used);
+        let (job, used) = (self.slot.lock().take(), self.meter.lock().used());
         let step = returned.and_then(|returned| {
             if !thread.is_resumable() {
                 *spare = Some(thread);
@@ -191,9 +184,9 @@ impl Vm {
         used: Duration,
         arguments: impl mlua::IntoLuaMulti,
     ) -> Result<MultiValue, String> {
-        *self.meter.lock() = Meter { used, checked: Instant::now() };
+        *self.meter.lock() = Meter::start(used, self.limits.0);
         let returned = thread.resume::<MultiValue>(arguments);
-        let ((cpu_limit, memory_limit), used) = (self.limits, self.meter.lock().used);
+        let ((cpu_limit, memory_limit), used) = (self.limits, self.meter.lock().stop());
         let problem = match returned.map_err(|error| cause(&error)) {
             _ if used > cpu_limit => format!("it ran for longer than its `cpu_limit` of {cpu_limit:?}"),
             Ok(returned) => return Ok(returned),
@@ -234,14 +227,6 @@ impl Paused {
     pub fn resume(self, job: Box<Job>, answer: Result<String, String>) -> Slice {
         let (text, error) = answer.map_or_else(|error| (None, Some(error)), |text| (Some(text), None));
         self.vm.run(&mut self.vm.spare.lock(), self.thread, self.used, job, (text, error))
-    }
-}
-
-impl Meter {
-    fn check(&mut self) -> Duration {
-        let now = Instant::now();
-        self.used += now.duration_since(std::mem::replace(&mut self.checked, now)).min(LONGEST_GAP);
-        self.used
     }
 }
 

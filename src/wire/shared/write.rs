@@ -1,5 +1,7 @@
 //! Writes JSON by appending pieces to a buffer.
 
+use wide::u8x16;
+
 use super::Text;
 use super::read::Field;
 use crate::wire::json::{Json, JsonError, Scanner};
@@ -142,15 +144,32 @@ impl<T: Put + ?Sized> Put for &T {
     }
 }
 
-pub fn escape(plain: &[u8], out: &mut Vec<u8>) {
-    for run in plain.split_inclusive(|byte| matches!(byte, b'"' | b'\\' | ..b' ')) {
-        match run {
-            [before @ .., last @ (b'"' | b'\\')] => put!(out, Raw(before), Raw(&[b'\\', *last])),
-            [before @ .., b'\n'] => put!(out, Raw(before), "\\n"),
-            [before @ .., last @ ..b' '] => put!(out, Raw(before), format!("\\u{last:04x}").as_str()),
-            _ => out.extend_from_slice(run),
+/// Writes plain text as the inside of a JSON string.
+pub fn escape(mut plain: &[u8], out: &mut Vec<u8>) {
+    while let Some((run, [special, rest @ ..])) = plain.split_at_checked(plain_run(plain)) {
+        out.extend_from_slice(run);
+        match special {
+            b'"' | b'\\' => out.extend([b'\\', *special]),
+            b'\n' => put!(out, "\\n"),
+            b'\t' => put!(out, "\\t"),
+            b'\r' => put!(out, "\\r"),
+            _ => put!(out, format!("\\u{special:04x}").as_str()),
         }
+        plain = rest;
     }
+    out.extend_from_slice(plain);
+}
+
+/// How many bytes at the start need no escape.
+fn plain_run(text: &[u8]) -> usize {
+    let is_special = |byte: &u8| matches!(byte, b'"' | b'\\' | ..b' ');
+    let is_plain = |block: &&[u8; 16]| {
+        let block = u8x16::from_array(**block);
+        let is = |byte| block.simd_eq(u8x16::splat(byte));
+        (is(b'"') | is(b'\\') | block.min(u8x16::splat(0x1f)).simd_eq(block)).to_bitmask() == 0
+    };
+    let blocks = text.as_chunks().0.iter().take_while(is_plain).count() * 16;
+    blocks + text.iter().skip(blocks).take_while(|byte| !is_special(byte)).count()
 }
 
 /// A value without the white space between its tokens, so that it fits on one line of an event.
@@ -179,4 +198,20 @@ pub fn compact(value: Json<'_>) -> Vec<u8> {
     }
     let mut out = Vec::with_capacity(value.raw().len());
     copy(&mut Scanner::new(value.raw()), &mut out).map_or_else(|_| b"null".to_vec(), |()| out)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(512))]
+
+        #[test]
+        fn escaped_text_reads_back(text in "([a-z 京]{0,40}[\"\\\\\\x00-\\x20]?){0,6}") {
+            let mut out = Vec::new();
+            put!(&mut out, super::Quoted(text.as_bytes()));
+            prop_assert_eq!(serde_json::from_slice::<String>(&out).unwrap(), text);
+        }
+    }
 }

@@ -73,3 +73,17 @@ async fn with_on_error_continue_a_failed_script_has_changed_nothing() {
     assert_lacks(&sent(&main), "seed");
     assert_contains(&gateway.stderr(), "a.luau:1: no");
 }
+
+#[tokio::test]
+async fn time_inside_library_calls_counts() {
+    // A handful of calls, each of which keeps the script from looking at the clock for long.
+    let source = r#"function on_request(request)
+        local text = string.rep("a", 1e8)
+        for _ = 1, 4 do string.upper(text) end
+      end"#;
+    let main = sound_provider().await;
+    let entry = "plugins: [{ script: { file: a.luau, cpu_limit: 60ms, memory_limit: 1GiB } }]";
+    let gateway = Setup::standard(&main).file("a.luau", source).route(entry).start().await;
+    gateway.chat().send().await.assert_error(500);
+    assert_contains(&gateway.stderr(), "cpu_limit");
+}

@@ -145,3 +145,65 @@ async fn lists_and_text_that_starts_like_json_are_masked_and_keep_their_form() {
         assert_eq!(last_request(&main).json()["messages"][0]["content"], masked);
     }
 }
+
+#[tokio::test]
+async fn tool_results_that_are_not_text_are_masked() {
+    let main = provider(|_| Reply::json(400, r#"{"error":{"message":"No."}}"#)).await;
+    let (openai, anthropic) = (redacting(&main, "{}").await, Setup::standard(&main).provider("kind: anthropic"));
+    let anthropic = anthropic.top("plugins: [redact]").start().await;
+    for (gateway, path, body) in [
+        (&openai, PATHS[0], r#"{"model":"chat","messages":[{"role":"tool","tool_call_id":"1","content":IT}]}"#),
+        (&openai, PATHS[2], r#"{"model":"chat","input":[{"type":"function_call_output","call_id":"1","output":IT}]}"#),
+        (
+            &anthropic,
+            PATHS[3],
+            r#"{"model":"chat","messages":[{"role":"user","content":[{"type":"tool_result","content":IT}]}]}"#,
+        ),
+    ] {
+        for result in [
+            r#"{"type":"profile", "people":[{"mail":"WHO","phone":TEL}],"n":1.0}"#,
+            r#"[{"WHO":true}, TEL, null, {"type":"text","text":"WHO"}]"#,
+        ] {
+            let body = body.replace("IT", result);
+            gateway.post(path, body.replace("WHO", "ada@example.com").replace("TEL", "13800138000")).send().await;
+            assert_eq!(sent(&main), body.replace("WHO", "[EMAIL_1]").replace("TEL", r#""[PHONE_1]""#));
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_providers_error_is_masked_and_otherwise_as_it_came() {
+    let body = r#"{"error":{"message":"Ask WHO.", "param":"caf\u00e9","metadata":[{"raw":"WHO"}]}}"#;
+    for body in [body, "<p>Ask WHO.</p>"] {
+        let main = provider(move |_| Reply::json(400, body.replace("WHO", "ada@example.com"))).await;
+        let gateway = redacting(&main, "{}").await;
+        for mode in modes() {
+            let received = asking(&gateway, mode, "Hi").send().await;
+            assert_eq!(received.status, 400);
+            assert_contains(&received.text(), "Ask [EMAIL_1].");
+            assert_lacks(&received.text(), "ada@");
+        }
+        assert_eq!(gateway.chat().send().await.text(), body.replace("WHO", "[EMAIL_1]"));
+        gateway.log(1).await;
+        assert_lacks(&(gateway.stdout() + &gateway.stderr()), "ada@");
+    }
+}
+
+#[tokio::test]
+async fn an_error_inside_a_stream_is_masked() {
+    for said in ["Well, ", "Well"] {
+        let main = provider(move |request| {
+            let answer = Answer::to(request);
+            answer.begin().send(answer.delta(said)).send(answer.failure("Ask ada@example.com."))
+        })
+        .await;
+        let gateway = redacting(&main, "{}").await;
+        for endpoint in Endpoint::STREAMING {
+            let received = gateway.call(endpoint).streamed().send().await;
+            assert_contains(&received.text(), "Ask [EMAIL_1].");
+            assert_lacks(&received.text(), "ada@");
+        }
+        gateway.log(1).await;
+        assert_lacks(&(gateway.stdout() + &gateway.stderr()), "ada@");
+    }
+}
