@@ -61,11 +61,9 @@ impl BuiltIn {
             Self::Email => (
                 "EMAIL",
                 concat!(
-                    r"[A-Za-z0-9\x01][\w\x01.%+'-]{0,63}(@|%40)(\x02{1,16}\.|[A-Za-z0-9\x01-]+\.)([A-Za-z0-9\x01-]+\.)*",
-                    r"([A-Za-z]{2,}|\x01{2,}|\x02{2}|xn--[a-z0-9]+)",
-                    // Chinese puts no space before `@pytest.fixture` or `@ada.lee`, so here the ending must be known.
-                    r"|\x02{1,4}(@|%40)(\x02{1,16}\.|[A-Za-z0-9-]+\.)([A-Za-z0-9-]+\.)*",
-                    r"(com|net|org|edu|gov|cn|hk|tw|jp|kr|th|\x02{2})",
+                    r"([A-Za-z0-9\x01][\w\x01.%+'-]{0,63}|\x02{1,4})(@|%40)",
+                    r"(\x02{1,16}\.|[A-Za-z0-9\x01-]+\.)([A-Za-z0-9\x01-]+\.)*",
+                    r"([A-Za-z]{2,}|\x01{2,}|\x02{2}|xn--[A-Za-z0-9]+)",
                 ),
             ),
             Self::ChineseId => ("CHINESE_ID", r"[1-9]\d{5} ?(18|19|20)\d\d(0[1-9]|1[0-2])([0-2]\d|3[01]) ?\d{3}[\dXx]"),

@@ -9,6 +9,8 @@ use super::letters::{self, UNSPACED};
 const NEIGHBOURS: usize = 8;
 const FILES: &[&str] = &[".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp"];
 const UNSPACED_DOMAINS: &[&str] = &["中国", "中國", "公司", "网络", "网址", "香港", "台湾", "台灣", "한국"];
+const COMMON_DOMAINS: &[&str] =
+    &[".com", ".net", ".org", ".edu", ".gov", ".io", ".cn", ".hk", ".tw", ".jp", ".kr", ".th"];
 const FORGES: &[&str] = &["github.com", "gitlab.", "gitee.com", "bitbucket.", "codeberg.org", "git.", "ssh."];
 /// What a quantity follows, and an item of a list does not.
 const BEFORE_QUANTITY: &[&str] = &["=", "≈", "\":", " is", " was", " of", "about", "equals", "等于", "约"];
@@ -53,6 +55,10 @@ impl Candidate<'_> {
         let ends_in = |list: &[&str]| list.iter().any(|end| self.text.ends_with(end.as_bytes()));
         if matches!(letters::last(self.text), Some((UNSPACED, _))) {
             ends_in(UNSPACED_DOMAINS)
+        } else if matches!(letters::first(self.text), Some((UNSPACED, _))) {
+            // Chinese puts no space before `@pytest.fixture` or `@ada.lee`, so here the ending must be known.
+            let backward = letters::backward(self.text).map(|(letter, _)| letter.to_ascii_lowercase());
+            COMMON_DOMAINS.iter().any(|end| backward.clone().take(end.len()).eq(end.bytes().rev()))
         } else {
             !ends_in(FILES)
         }

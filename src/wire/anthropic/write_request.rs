@@ -22,7 +22,7 @@ pub fn write_request(prompt: &Prompt<'_>, target: &Target<'_>, out: &mut Vec<u8>
     }
     item!(out, r#""messages":["#);
     for (role, turn) in turns(&conversation) {
-        item!(out, r#"{"role":""#, if role == Role::User { "user" } else { "assistant" }, r#"","content":"#);
+        item!(out, r#"{"role":""#, if role == Role::Assistant { "assistant" } else { "user" }, r#"","content":"#);
         blocks(turn.iter().copied(), true, out)?;
         put!(out, "}");
     }

@@ -71,7 +71,7 @@ pub fn write_request(prompt: &Prompt<'_>, target: &Target<'_>, out: &mut Vec<u8>
         item!(body.out, r#"{"role":"user","content":[{"text":"."}]}"#);
     }
     for (role, turn) in turns(&conversation) {
-        item!(body.out, r#"{"role":""#, if role == Role::User { "user" } else { "assistant" }, r#"","content":"#);
+        item!(body.out, r#"{"role":""#, if role == Role::Assistant { "assistant" } else { "user" }, r#"","content":"#);
         body.blocks(turn)?;
         put!(body.out, "}");
     }

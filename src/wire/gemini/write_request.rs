@@ -25,7 +25,7 @@ pub fn write_request(prompt: &Prompt<'_>, target: &Target<'_>, out: &mut Vec<u8>
     item!(out, r#""contents":["#);
     let mut calls = Calls::default();
     for (role, turn) in turns(&conversation) {
-        if role == Role::User {
+        if role != Role::Assistant {
             user(turn, &calls, out)?;
         } else if turn.iter().any(|entry| !matches!(entry.part, Part::Thought(..))) {
             model(turn, &mut calls, out);

@@ -192,11 +192,8 @@ impl<'a> Prompt<'a> {
     }
 }
 
-/// Any system text among the entries is the user's.
 pub fn turns<'e, 'a>(entries: &'e [&'e Entry<'a>]) -> impl Iterator<Item = (Role, &'e [&'e Entry<'a>])> {
-    let speaker = |entry: &Entry<'_>| if entry.role == Role::Assistant { Role::Assistant } else { Role::User };
-    let turns = entries.chunk_by(move |one, next| speaker(one) == speaker(next));
-    turns.filter_map(move |turn| Some((speaker(turn.first()?), turn)))
+    entries.chunk_by(|one, next| one.role == next.role).filter_map(|turn| Some((turn.first()?.role, turn)))
 }
 
 impl<'a> Entry<'a> {
