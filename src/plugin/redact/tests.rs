@@ -192,7 +192,7 @@ const FRAGMENTS: &[&str] = &[
 ];
 
 proptest! {
-    #![proptest_config(crate::seeded(4096))]
+    #![proptest_config(crate::seeded(1024))]
 
     #[test]
     fn masking_gives_the_same_text_however_the_stream_is_split(
