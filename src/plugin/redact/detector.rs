@@ -1,5 +1,7 @@
 //! What `redact` looks for. Each detector is an automaton, which can also say that a text may yet become a match.
 
+use std::sync::OnceLock;
+
 use regex_automata::dfa::{Automaton, StartKind, dense};
 use regex_automata::util::{primitives::StateID, start};
 use regex_automata::{Anchored, MatchKind, meta};
@@ -35,6 +37,7 @@ pub enum Class {
     Placeholder,
 }
 
+#[derive(Clone)]
 pub struct Detector {
     pub class: Class,
     /// The word in its placeholders.
@@ -93,8 +96,11 @@ impl BuiltIn {
 
 impl Detector {
     pub fn built_in(which: BuiltIn) -> Result<Self, String> {
+        // Building one is slow, and many routes may list the plugin.
+        static BUILT: [OnceLock<Result<Detector, String>>; BuiltIn::ALL.len()] =
+            [const { OnceLock::new() }; BuiltIn::ALL.len()];
         let (label, pattern) = which.definition();
-        Self::new(Class::BuiltIn(which), label, pattern)
+        BUILT[which as usize].get_or_init(|| Self::new(Class::BuiltIn(which), label, pattern)).clone()
     }
 
     pub fn placeholder() -> Result<Self, String> {
