@@ -90,7 +90,11 @@ impl Page {
             [b'h', level @ b'1'..=b'6'] => self.writer.begin(Style::Heading(usize::from(level - b'0'))),
             b"table" => self.writer.open_table(),
             b"tr" => self.writer.open_row(),
-            b"td" | b"th" => self.writer.open_cell(),
+            b"td" | b"th" => {
+                let span = |name| attribute(name).and_then(|count| count.trim().parse().ok()).unwrap_or(1);
+                self.writer.open_cell();
+                self.writer.span_cell(span("colspan"), span("rowspan"));
+            }
             _ => self.part(name),
         }
     }

@@ -11,10 +11,16 @@ use crate::knowledge::terms::is_cjk;
 
 const WORD_GAP: f64 = 0.15;
 const CELL_GAP: f64 = 1.1;
+/// Justified text stretches most after a full stop.
+const SENTENCE_GAP: f64 = 2.5;
+/// Further back than an accent is set: the cell before has overflowed.
+const OVERLAP: f64 = 0.9;
 const PARAGRAPH_GAP: f64 = 1.45;
 /// Chinese is set with more room between its lines.
 const CHINESE_PARAGRAPH_GAP: f64 = 1.7;
 const HEADING_SIZE: f64 = 1.14;
+/// Wider than a label or a list's item, and no wider than a column of prose.
+const LONG_LINE: f64 = 22.0;
 const LONGEST_HEADING: usize = 120;
 
 pub struct Glyph<'a> {
@@ -36,8 +42,10 @@ struct Line {
     left: f64,
     right: f64,
     y: f64,
-    /// That of its smallest letter.
+    /// That of most of its letters, whose baseline `y` is: bullets, footnote marks and inline code are smaller.
     size: f64,
+    /// By how many letters that size leads.
+    lead: usize,
     /// The least and the greatest advance of its ASCII glyphs.
     advances: (f64, f64),
 }
@@ -47,11 +55,13 @@ impl Page {
         let Glyph { x, y, advance, size, text } = *glyph;
         let continues = |line: &Line| (line.y - y).abs() < line.size.max(size) * 0.6 && x > line.right - size * 3.0;
         if !self.lines.last().is_some_and(continues) {
-            self.lines.push(Line { text: String::new(), left: x, right: x, y, size, advances: (f64::MAX, 0.0) });
+            let (text, advances) = (String::new(), (f64::MAX, 0.0));
+            self.lines.push(Line { text, left: x, right: x, y, size, lead: 0, advances });
         }
         let Some(line) = self.lines.last_mut().filter(|_| !text.is_empty()) else { return };
         let gap = (x - line.right) / size;
-        if gap > CELL_GAP {
+        let widest = if line.text.trim_end().ends_with(['.', '?', '!', ',', ';']) { SENTENCE_GAP } else { CELL_GAP };
+        if !(-OVERLAP..=widest).contains(&gap) {
             line.text.push('\t');
         } else if gap > WORD_GAP && !(line.text.ends_with(is_wide) && text.starts_with(is_wide)) {
             line.text.push(' ');
@@ -64,8 +74,11 @@ impl Page {
             line.text.push_str(text)
         }
         line.right = x + advance;
-        if text.contains(char::is_alphabetic) && (line.y - y).abs() < size * 0.1 {
-            line.size = line.size.min(size);
+        match line.lead {
+            _ if !text.contains(char::is_alphabetic) => {}
+            0 => (line.size, line.y, line.lead) = (size, y, 1),
+            _ if (line.size - size).abs() < 0.05 => line.lead += 1,
+            _ => line.lead -= 1,
         }
         if text.is_ascii() && text != " " {
             line.advances = (line.advances.0.min(advance), line.advances.1.max(advance));
@@ -78,6 +91,10 @@ impl Line {
     fn is_code(&self) -> bool {
         let letters = self.text.chars().filter(|character| character.is_ascii_graphic() && !character.is_ascii_digit());
         self.advances.1 - self.advances.0 < 0.01 && letters.count() >= 4 && !self.text.trim_start().starts_with(is_wide)
+    }
+
+    fn is_long(&self) -> bool {
+        self.right - self.left > self.size * LONG_LINE && !self.text.contains('\t')
     }
 
     /// The height at which a running head or a page number would repeat.
@@ -113,11 +130,12 @@ pub fn markdown(mut pages: Vec<Page>) -> String {
     let mut heading_sizes: Vec<f64> = letters.into_keys().map(|size| size as f64 / 10.0).collect();
     heading_sizes.retain(|size| is_larger(*size, body));
 
-    let mut blocks = Vec::new();
+    // Whether the last block is prose that stops in mid-sentence: at the foot of a page or a column, say.
+    let (mut blocks, mut is_unfinished) = (Vec::<String>::new(), false);
     for page in &pages {
         for lines in page.lines.chunk_by(share_a_block) {
-            let (size, text) = (lines[0].size, prose(lines));
-            blocks.push(if is_larger(size, body) && text.chars().count() <= LONGEST_HEADING {
+            let (size, text, was_unfinished) = (lines[0].size, prose(lines), std::mem::take(&mut is_unfinished));
+            let block = if is_larger(size, body) && text.chars().count() <= LONGEST_HEADING {
                 let level = 1 + heading_sizes.iter().filter(|other| **other > size + 0.1).count();
                 format!("{} {}", "#".repeat(level.min(6)), collapse(&text.replace(" | ", " ")))
             } else if lines.iter().filter(|line| line.is_code()).count() * 2 > lines.len() {
@@ -126,10 +144,16 @@ pub fn markdown(mut pages: Vec<Page>) -> String {
                 rows(&text)
             } else {
                 // A line of prose that starts like a heading is none.
-                text.lines()
-                    .map(|line| if line.starts_with('#') { format!("    {line}\n") } else { format!("{line}\n") })
-                    .collect()
-            });
+                let mut text = format!("\n{text}").replace("\n#", "\n    #").split_off(1);
+                if was_unfinished && text.starts_with(|first: char| first.is_lowercase() || is_cjk(first)) {
+                    let rest = std::mem::replace(&mut text, blocks.pop().unwrap_or_default());
+                    run_on(&mut text, &rest);
+                }
+                let is_cut = text.ends_with(|last: char| last.is_alphanumeric() || ",-，、".contains(last));
+                is_unfinished = is_cut && lines.last().is_some_and(Line::is_long);
+                text
+            };
+            blocks.push(block);
         }
     }
     blocks.chunk_by(|a, b| a.starts_with('|') && b.starts_with('|')).map(joined).collect::<Vec<_>>().join("\n\n")
@@ -185,18 +209,27 @@ fn prose(lines: &[Line]) -> String {
     for line in lines {
         let cells: Vec<_> = line.text.split('\t').map(collapse).filter(|cell| !cell.is_empty()).collect();
         let next = cells.join(" | ");
-        let is_hyphenated = text.strip_suffix('-').is_some_and(|stem| stem.ends_with(char::is_lowercase));
         match () {
-            () if text.is_empty() => {}
-            () if !was_full || cells.len() > 1 || next.starts_with(['•', '–', '▪']) => text.push('\n'),
-            () if is_hyphenated && next.starts_with(char::is_lowercase) => drop(text.pop()),
-            () if text.ends_with('-') || text.ends_with(is_wide) && next.starts_with(is_wide) => {}
-            () => text.push(' '),
+            () if text.is_empty() => text = next,
+            () if !was_full || cells.len() > 1 || next.starts_with(['•', '–', '▪']) => {
+                text += &format!("\n{next}")
+            }
+            () => run_on(&mut text, &next),
         }
-        text += &next;
         was_full = line.right > margin - (margin - line.left) * 0.2;
     }
     text
+}
+
+/// Undoes a line break within a sentence.
+fn run_on(text: &mut String, next: &str) {
+    let is_hyphenated = text.strip_suffix('-').is_some_and(|stem| stem.ends_with(char::is_lowercase));
+    match () {
+        () if is_hyphenated && next.starts_with(char::is_lowercase) => drop(text.pop()),
+        () if text.ends_with('-') || text.ends_with(is_wide) && next.starts_with(is_wide) => {}
+        () => text.push(' '),
+    }
+    *text += next;
 }
 
 fn code(lines: &[Line]) -> String {

@@ -129,7 +129,12 @@ pub fn clean(text: &str) -> String {
 /// Site generators keep a page's title and address between two `---` lines at its top.
 fn with_front_matter(text: &str) -> Parsed {
     let is_field = |line: &str| line.split_once(':').is_some_and(|(key, _)| !key.contains(' '));
-    let split = text.strip_prefix("---\n").and_then(|rest| rest.split_once("\n---\n"));
+    fn past_rule(text: &str) -> Option<&str> {
+        text.strip_prefix("---")?.trim_start_matches([' ', '\t']).strip_prefix('\n')
+    }
+    let split = past_rule(text).and_then(|rest| {
+        rest.match_indices("\n---").find_map(|(at, _)| Some((&rest[..at], past_rule(&rest[at + 1..])?)))
+    });
     let (fields, body) = split.filter(|(fields, _)| is_field(fields)).unwrap_or(("", text));
     let field = |key: &str| {
         let value = fields.lines().find_map(|line| line.strip_prefix(key))?;

@@ -110,6 +110,7 @@ fn write(xml: &str, styles: &HashMap<String, Style>, writer: &mut Writer) -> Out
                 "tbl" => writer.open_table(),
                 "tr" => writer.open_row(),
                 "tc" => writer.open_cell(),
+                "gridSpan" => writer.span_cell(attribute(&tag, "val").parse().unwrap_or(1), 1),
                 // Text that was deleted or moved away, a drawing's second copy, and a paragraph's tab stops.
                 "del" | "moveFrom" | "pPrChange" | "Fallback" | "tabs" => {
                     reader.read_to_end(tag.name())?;

@@ -1,5 +1,7 @@
 //! Writes Markdown for the readers of HTML and Word. Text goes in as it is: nothing is escaped or emphasised.
 
+const MAX_MERGED: usize = 64;
+
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Style {
     #[default]
@@ -17,6 +19,10 @@ pub struct Writer {
     /// How many tables are open. One inside another is run into its cell.
     tables: usize,
     rows: Vec<Vec<String>>,
+    /// For each column, the first row that a cell above no longer reaches into.
+    merged_until: Vec<usize>,
+    /// The further columns that the open cell covers.
+    merged_across: usize,
 }
 
 impl Writer {
@@ -66,9 +72,24 @@ impl Writer {
         }
         if self.tables == 1 {
             self.close_cell();
+            // A cell that spans rows is repeated in each, which may end up in a chunk of its own.
+            let number = self.rows.len();
+            if let [.., above, row] = &mut self.rows[..] {
+                while self.merged_until.get(row.len()).is_some_and(|until| number < *until) {
+                    row.push(above.get(row.len()).cloned().unwrap_or_default());
+                }
+            }
             self.rows.last_mut().into_iter().for_each(|row| row.push(String::new()));
         }
         self.block.push(' ');
+    }
+
+    /// Says how many columns and rows the open cell covers, so that the others stay under their headings.
+    pub fn span_cell(&mut self, columns: usize, rows: usize) {
+        let Some(end) = self.rows.last().map(Vec::len).filter(|end| self.tables == 1 && *end > 0) else { return };
+        self.merged_across = columns.clamp(1, MAX_MERGED) - 1;
+        self.merged_until.resize(self.merged_until.len().max(end + self.merged_across), 0);
+        self.merged_until[end - 1..end + self.merged_across].fill(self.rows.len() + rows.min(MAX_MERGED));
     }
 
     pub fn close_table(&mut self) {
@@ -100,10 +121,13 @@ impl Writer {
             Some(cell) => *cell = collapse(&std::mem::take(&mut self.block)),
             None => self.flush(),
         }
+        let covered = vec![String::new(); std::mem::take(&mut self.merged_across)];
+        self.rows.last_mut().into_iter().for_each(|row| row.extend_from_slice(&covered));
     }
 
     fn write_rows(&mut self) {
         let mut rows = std::mem::take(&mut self.rows);
+        self.merged_until.clear();
         rows.retain(|row| row.iter().any(|cell| !cell.is_empty()));
         // Notes and warnings are often drawn as a table with one cell of text to a row.
         let is_grid = rows.iter().any(|row| row.iter().filter(|cell| !cell.is_empty()).count() > 1);

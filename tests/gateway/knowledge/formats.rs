@@ -46,6 +46,7 @@ async fn text_saved_on_windows_gives_the_same_chunks() {
     let text = format!("---\ntitle: Staff\nurl: https://wiki.example/staff\n---\n{LEAVE}\n{EXPENSES}");
     let (clean, windows) = (chunks("a.md", &text).await, format!("\u{feff}{}", text.replace('\n', "\r\n")));
     assert!(clean.starts_with("── Staff > Leave > Holidays <https://wiki.example/staff>\n# Leave\n"), "{clean}");
+    assert_eq!(chunks("a.md", text.replace("---\n", "--- \n")).await, clean);
     assert_eq!(chunks("a.MD", &windows).await, clean);
     assert_eq!(chunks("a.md", text.replace("25 days", "\u{1b}[1;32m25 days\u{1b}[0m")).await, clean);
     assert_eq!(chunks("a.txt", windows.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).await, clean);
@@ -59,6 +60,28 @@ async fn html_keeps_its_structure_and_loses_its_furniture() {
     let expected = "── 网络 > 端口\n# 端口\n\n打开端口 a_b & c\n\n- One\n\n- Two\n\n\
         | Port | Use |\n|---|---|\n| 22 | ssh |\n\n```\nif a:\n    b()\n```";
     assert_eq!(chunks("a.html", encoding_rs::GBK.encode(page).0).await, expected);
+}
+
+#[tokio::test]
+async fn merged_cells_leave_the_others_under_their_headings() {
+    let page = "<table><tr><th>City<th>Grade<th>Cap<tr><td rowspan=2>Oslo<td>A<td>900<tr><td>B<td>700\
+        <tr><td colspan=2>Elsewhere<td>500</table>";
+    let rows = "| Oslo | A | 900 |\n| Oslo | B | 700 |\n| Elsewhere |  | 500 |";
+    assert_eq!(chunks("a.html", page).await, format!("── \n| City | Grade | Cap |\n|---|---|---|\n{rows}"));
+    let cell =
+        |span, text| format!(r#"<w:tc><w:gridSpan w:val="{span}"/><w:p><w:r><w:t>{text}</w:t></w:r></w:p></w:tc>"#);
+    let table = format!("<w:tbl><w:tr>{}{}</w:tr></w:tbl>", cell(2, "Elsewhere"), cell(1, "500"));
+    assert_contains(&chunks("a.docx", docx(&table)).await, "| Elsewhere |  | 500 |");
+}
+
+#[tokio::test]
+async fn a_pdfs_sentence_outlasts_a_small_bullet_a_wide_space_and_a_new_column() {
+    let content = "BT /Code 6 Tf 72 700 Td (*) Tj /Text 10 Tf 8 0 Td \
+        [(Snapshots are taken every night.) -1500 (They are kept for a month, and)] TJ \
+        0 -12 Td (after that they are moved to the archive in the basement, where) Tj 280 12 Td (nobody looks.) Tj ET";
+    let expected = "── \n* Snapshots are taken every night. They are kept for a month, and after that they are moved to \
+        the archive in the basement, where nobody looks.";
+    assert_eq!(chunks("a.pdf", pdf(content, "")).await, expected);
 }
 
 #[tokio::test]
