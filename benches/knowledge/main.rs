@@ -1,4 +1,4 @@
-//! What a knowledge base costs: `cargo bench --bench knowledge -- [indexing] [retrieval] [million]`.
+//! What a knowledge base costs: `cargo bench --bench knowledge -- [indexing] [retrieval] [million | VECTORS]`.
 //!
 //! Times are the process's CPU time, so that a busy machine does not inflate them. The corpus is made up, and so are
 //! its chunks' vectors: embedding 100,000 chunks would take over an hour. Questions go through the real models.
@@ -48,8 +48,10 @@ fn main() -> Result<()> {
     if wants("retrieval") {
         retrieve(folder.path())?;
     }
-    if wants("million") {
-        million::run(folder.path())?;
+    if let Some(count) = arguments.iter().find_map(|argument| argument.parse().ok()) {
+        million::run(folder.path(), count)?;
+    } else if wants("million") {
+        million::run(folder.path(), 1_000_000)?;
     }
     Ok(())
 }

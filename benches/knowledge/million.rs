@@ -7,17 +7,16 @@ use tokenweir::knowledge::Vectors;
 use crate::corpus::{DIMENSIONS, vector};
 use crate::{Result, cpu_time, spread};
 
-const VECTORS: u32 = 1_000_000;
 const QUERIES: u32 = 100;
 const TOP: usize = 10;
 
-pub fn run(folder: &Path) -> Result<()> {
+pub fn run(folder: &Path, count: u32) -> Result<()> {
     // The queries are drawn as the stored vectors are, and are not among them.
-    let queries: Vec<_> = (0..QUERIES).filter_map(|number| vector((VECTORS + number * 7).into())).collect();
+    let queries: Vec<_> = (0..QUERIES).filter_map(|number| vector((count + number * 7).into())).collect();
     let mut exact = vec![vec![(0, f32::MIN); TOP]; queries.len()];
     let mut built = Vectors::new(DIMENSIONS)?;
-    built.make_room(VECTORS as usize)?;
-    for number in 0..VECTORS {
+    built.make_room(count as usize)?;
+    for number in 0..count {
         let stored = vector(number.into()).ok_or("a vector of zeros")?;
         built.add(number, &stored)?;
         for (query, best) in queries.iter().zip(&mut exact) {
@@ -41,7 +40,7 @@ pub fn run(folder: &Path) -> Result<()> {
             found += nearest.iter().filter(|(number, _)| best.iter().any(|(wanted, _)| wanted == number)).count();
         }
         let recall = 100.0 * found as f64 / (TOP * queries.len()) as f64;
-        println!("top {TOP} of {VECTORS} vectors, {pass}: {}, recall {recall:.1}%", spread(times));
+        println!("top {TOP} of {count} vectors, {pass}: {}, recall {recall:.1}%", spread(times));
     }
     Ok(())
 }

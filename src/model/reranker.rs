@@ -13,6 +13,8 @@ pub const DEFAULT_RERANKER: &str = "cross-encoder/ms-marco-MiniLM-L6-v2";
 const MAX_QUESTION_TOKENS: usize = 64;
 /// A text with more than one unknown token in this many is in a language that the model never learned.
 const TOKENS_PER_UNKNOWN: usize = 10;
+/// So is one in another script with fewer bytes to a token: the model knows its letters, but no words.
+const LEAST_BYTES_PER_TOKEN: f32 = 2.4;
 
 pub struct Reranker {
     tokenizer: Tokenizer,
@@ -77,7 +79,11 @@ impl Reranker {
     fn tokens(&self, text: &str, most: usize) -> Option<Vec<u32>> {
         let mut ids = self.tokenizer.encode(text).ok()?;
         let unknown = ids.iter().filter(|id| Some(**id) == self.tokenizer.unknown_id).count();
-        (unknown * TOKENS_PER_UNKNOWN <= ids.len()).then_some(())?;
+        let foreign_bytes: usize =
+            text.chars().filter(|c| !c.is_ascii() && c.is_alphabetic()).map(char::len_utf8).sum();
+        let is_spelled_out =
+            foreign_bytes * 2 > text.len() && (text.len() as f32) < ids.len() as f32 * LEAST_BYTES_PER_TOKEN;
+        (unknown * TOKENS_PER_UNKNOWN <= ids.len() && !is_spelled_out).then_some(())?;
         let closing = ids.pop()?;
         ids.truncate(most.saturating_sub(1));
         ids.push(closing);

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressIterator};
 use serde::Deserialize;
+use unicode_normalization::UnicodeNormalization;
 
 use super::search::Target;
 use crate::cli::{Outcome, print};
@@ -30,8 +31,13 @@ struct Case {
 
 impl Case {
     fn names(&self, file: &str) -> bool {
-        Path::new(file).ends_with(&self.doc)
+        Path::new(&composed(file)).ends_with(composed(&self.doc).replace('\\', "/"))
     }
+}
+
+/// macOS often writes an accent as a character of its own.
+fn composed(text: &str) -> String {
+    text.nfc().collect()
 }
 
 /// A stage's result for each question: the position of its first hit, and its time.
@@ -61,7 +67,8 @@ pub async fn run(Arguments { target, questions }: Arguments) -> Outcome {
     opened.retrieve("").await?;
     for case in cases.iter().progress_with(ProgressBar::new(cases.len() as u64)) {
         let is_hit = |chunk, text: &str| {
-            text.contains(&case.answer) && opened.view.source(chunk).is_some_and(|(file, _)| case.names(file))
+            composed(text).contains(&composed(&case.answer))
+                && opened.view.source(chunk).is_some_and(|(file, _)| case.names(file))
         };
         let began = Instant::now();
         let retrieval = opened.retrieve(&case.question).await?;

@@ -79,7 +79,7 @@ pub async fn run(Arguments { target, question, top }: Arguments) -> Outcome {
     for (candidate, rank) in retrieval.candidates.iter().zip(1..).take(top) {
         let fate = match () {
             () if chosen.iter().any(|passage| passage.chunk == candidate.number) => "used",
-            () if !candidate.is_relevant() => "irrelevant",
+            () if !retrieval.is_relevant(candidate) => "irrelevant",
             () if passages.iter().any(|passage| passage.chunk == candidate.number) => "no room",
             () => "duplicate",
         };

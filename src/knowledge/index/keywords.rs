@@ -1,5 +1,6 @@
 //! BM25, by tantivy. The index is one segment, so its document numbers are the chunks'.
 
+use std::cmp::Reverse;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -34,6 +35,19 @@ impl Keywords {
     /// How many chunks hold the term.
     pub fn frequency(&self, term: &str) -> Result<u64> {
         self.searcher.doc_freq(&Term::from_field_text(TERMS, term)).at(&self.path)
+    }
+
+    /// The commonest of the terms that start with `start` and have the least `distance`, among those that have one.
+    pub fn nearest(&self, start: &str, distance: impl Fn(&str) -> Option<usize>) -> Result<Option<String>> {
+        let Some(segment) = self.searcher.segment_readers().first() else { return Ok(None) };
+        let index = segment.inverted_index(TERMS).at(&self.path)?;
+        let range = index.terms().range().ge(start).lt(format!("{start}{}", char::MAX));
+        let (mut terms, mut near) = (range.into_stream().at(&self.path)?, Vec::new());
+        while let Some((term, info)) = terms.next() {
+            let term = String::from_utf8_lossy(term);
+            near.extend(distance(&term).map(|distance| (distance, Reverse(info.doc_freq), term.into_owned())));
+        }
+        Ok(near.into_iter().min().map(|(.., term)| term))
     }
 
     /// The best chunks for terms that each count as much as their boost, with their scores.

@@ -5,6 +5,7 @@ mod overlap;
 mod question;
 mod rerank;
 mod select;
+mod spelling;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -50,10 +51,17 @@ pub struct Candidate {
     pub fused: f32,
     /// The reranker's log-odds.
     pub rerank: Option<f32>,
+    /// The reranker does not know its language, and so has no say in its rank or its relevance.
+    is_foreign: bool,
     overlap: Overlap,
 }
 
 impl Candidate {
+    fn new(number: u32, chunk: Chunk, keywords: Option<f32>, overlap: Overlap) -> Self {
+        let (cosine, rerank) = (None, None);
+        Self { number, chunk, keywords, is_near: false, cosine, fused: 0.0, rerank, is_foreign: false, overlap }
+    }
+
     pub fn score(&self) -> f32 {
         self.fused + self.rerank.map_or(0.0, |log_odds| weight::RERANK * log_odds)
     }
@@ -75,10 +83,14 @@ pub struct Retrieval {
 }
 
 impl Retrieval {
-    /// Those that were reranked go first: the others' scores are on another scale.
+    /// Those that were reranked go first: the others' scores are on another scale. A foreign one keeps its place.
     pub(super) fn sort(&mut self) {
+        let (foreign, rest): (Vec<_>, Vec<_>) =
+            self.candidates.drain(..).enumerate().partition(|(_, candidate)| candidate.is_foreign);
+        self.candidates.extend(rest.into_iter().map(|(_, candidate)| candidate));
         let by_rerank = |candidate: &Candidate| candidate.rerank.is_some();
         self.candidates.sort_by(|a, b| by_rerank(b).cmp(&by_rerank(a)).then(b.score().total_cmp(&a.score())));
+        foreign.into_iter().for_each(|(place, candidate)| self.candidates.insert(place, candidate));
     }
 }
 
@@ -114,16 +126,7 @@ impl Search<'_> {
             let chunk = version.chunks.get(number)?;
             let cosine = near.or_else(|| cosine_of(version.vectors.as_ref()?.get(number).as_ref()));
             let overlap = terms.overlap(&chunk.terms);
-            Ok(Candidate {
-                number,
-                chunk,
-                keywords,
-                is_near: near.is_some(),
-                cosine,
-                fused: 0.0,
-                rerank: None,
-                overlap,
-            })
+            Ok(Candidate { is_near: near.is_some(), cosine, ..Candidate::new(number, chunk, keywords, overlap) })
         });
         let mut candidates: Vec<_> = indexed.collect::<Result<_>>()?;
 
@@ -137,7 +140,7 @@ impl Search<'_> {
         candidates.extend(answers.into_iter().take(ANSWER_CANDIDATES).map(|(overlap, cosine, number, chunk)| {
             // BM25, as it is for a chunk of the usual length that has each of its terms once.
             let (keywords, is_near) = (Some(overlap.anywhere * terms.total), cosine.is_some());
-            Candidate { number, chunk: chunk.clone(), keywords, is_near, cosine, fused: 0.0, rerank: None, overlap }
+            Candidate { is_near, cosine, ..Candidate::new(number, chunk.clone(), keywords, overlap) }
         }));
 
         // A best match that is a poor one must not get full marks, or it would bury what the vectors found.

@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 
 use super::question::{Question, subject_terms};
+use super::spelling::with_corrections;
 use crate::knowledge::terms::is_cjk;
 use crate::knowledge::{Result, Version};
 
@@ -41,7 +42,8 @@ pub struct Overlap {
 
 impl Terms {
     pub fn weigh(question: &Question, version: &Version) -> Result<Self> {
-        let (own, earlier) = (subject_terms(&question.text), subject_terms(&question.earlier));
+        let own = with_corrections(subject_terms(&question.text), version)?;
+        let earlier = subject_terms(&question.earlier);
         let mut list: Vec<Weighted> = Vec::new();
         let mut add = |terms: &[String]| -> Result<usize> {
             for term in terms {

@@ -126,9 +126,11 @@ async fn a_persons_answer_is_served_and_outlives_indexing_rollback_and_restart()
 
 #[tokio::test]
 async fn eval_counts_hits_and_names_a_bad_line() {
-    let handbook = Handbook::indexed(NO_MODELS).await;
+    let handbook = Handbook::new(NO_MODELS).await;
+    handbook.write("vpn.md", VPN.replace("desk", "café"));
+    handbook.index().await;
     let file = handbook.path("questions.jsonl");
-    let case = |doc| json!({"question": VPN_QUESTION, "doc": doc, "answer": "90 days"});
+    let case = |doc| json!({"question": VPN_QUESTION, "doc": doc, "answer": "help cafe\u{301}"});
     fs::write(&file, format!("\u{feff}{}\r\n\r\n{}\r\n", case("vpn.md"), case("leave.md"))).unwrap();
     let table = handbook.kb("eval", &[file.to_str().unwrap()]).await.1;
     for stage in ["bm25", "fusion", "final"] {

@@ -20,6 +20,7 @@ async fn the_quantized_reranker_is_near_the_scores_on_its_model_card() {
         assert!((score - published).abs() < 0.25, "{score}");
     }
     assert!(reranker.pair("出差住宿费的上限是多少？", EXPENSES).is_none());
+    assert!(reranker.pair("Сколько дней отпуска положено сотрудникам?", LEAVE).is_none());
 }
 
 #[tokio::test]

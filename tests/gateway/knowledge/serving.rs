@@ -74,6 +74,18 @@ async fn a_follow_up_stands_alone_by_earlier_turns_or_by_a_route() {
 }
 
 #[tokio::test]
+async fn a_misspelt_word_finds_its_chunk_but_another_figure_does_not() {
+    let handbook = Handbook::new(NO_MODELS).await;
+    handbook.write("audit.md", "We are audited against ISO 27001.");
+    handbook.index().await;
+    let gateway = handbook.routed("").start().await;
+    for (question, found) in [("What expiers?", "90 days"), ("hoilday", "25 days"), ("iso27001", "audited")] {
+        assert_contains(&handbook.reference(&gateway, question).await, found);
+    }
+    assert_eq!(handbook.reference(&gateway, "27002").await, "");
+}
+
+#[tokio::test]
 async fn duplicates_are_dropped_the_budget_holds_and_no_passage_closes_its_tag() {
     let handbook = Handbook::new(NO_MODELS).await;
     handbook.write("copy of vpn.md", VPN);
