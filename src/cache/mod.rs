@@ -30,9 +30,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub use codec::DecodeError;
 pub use convert::to_plain;
+pub use directives::{CONVERSATION_HEADER, is_incidental};
 pub use entry::{Entry, Labels, Recording};
 use jiff::Timestamp;
-pub use key::Key;
+pub use key::{Key, KeyWriter};
 pub use metrics::STATUS_HEADER;
 pub use pair::Pair;
 pub use policy::Policy;

@@ -5,6 +5,7 @@
 
 mod callout;
 mod chain;
+mod compress;
 mod context;
 mod conversation;
 mod error_texts;
@@ -19,6 +20,7 @@ mod registry;
 mod relay;
 mod run;
 mod script;
+mod talk;
 mod text;
 mod verdict;
 

@@ -12,6 +12,7 @@ const BUILT_IN: &[Registration] = &[
     Registration { kind: "script", build: script::build },
     Registration { kind: "callout", build: callout::build },
     Registration { kind: "redact", build: redact::build },
+    Registration { kind: "compress", build: super::compress::build },
     #[cfg(feature = "knowledge")]
     Registration { kind: "knowledge", build: super::knowledge::build },
 ];

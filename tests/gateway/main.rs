@@ -12,6 +12,7 @@ mod canary;
 mod cli;
 mod conf;
 mod configuration;
+mod conversations;
 mod corpus;
 mod cors;
 mod dashboard;

@@ -103,6 +103,7 @@ impl Trace {
             .set("tokenweir.outcome", entry.outcome.label())
             .set("tokenweir.reason", entry.reason.as_deref().filter(|_| entry.outcome != Outcome::Ok))
             .set("tokenweir.cache.result", entry.cache)
+            .set("tokenweir.plugins", Some(entry.notes.join("\n")).as_deref().filter(|notes| !notes.is_empty()))
             .set("tokenweir.cost_usd", entry.cost.map(|cost| cost.as_f64()));
         if entry.outcome == Outcome::Failed {
             span.fail("failed");
