@@ -24,7 +24,7 @@ pub use bulletin::{Bulletin, Position};
 pub use catalog::{Catalog, LimitSet, TenantLimits};
 pub use lease::Lease;
 pub use limit::{Denial, Draw, Draws, Limit, Rule, Shortage};
-pub use link::{Link, name};
+pub use link::{Link, Script, millis, name};
 use parking_lot::Mutex;
 use prometheus::{IntCounter, IntGauge};
 use tokio::sync::{Notify, oneshot, watch};

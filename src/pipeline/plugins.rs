@@ -23,14 +23,14 @@ impl Pipeline {
             let answer = match next {
                 Next::Send(answer) => return run.finish(answer),
                 _ if turns > MAX_TURNS => return run.finish(refuse(endless())),
-                Next::Route => {
-                    route = match self.enter_route(&mut run.call).await {
-                        Ok(route) => route,
-                        Err(error) => return run.finish(refuse(error)),
-                    };
-                    next = run.enter(snapshot.plugins.of_route(route.index)).await;
-                    continue;
-                }
+                Next::Route => match self.enter_route(&mut run.call).await {
+                    Ok(entered) => {
+                        route = entered;
+                        next = run.enter(snapshot.plugins.of_route(route.index)).await;
+                        continue;
+                    }
+                    Err(error) => refuse(error),
+                },
                 Next::Ask => match run.onward() {
                     Ok(call) => self.answer_routed(call, route).await.unwrap_or_else(refuse),
                     Err(error) => refuse(error),

@@ -29,6 +29,9 @@ pub(super) struct Effects {
     pub sent: bool,
     pub answers: u32,
     pub rehearsal: bool,
+    /// Whether the answer under review is a plugin's own.
+    pub authored: bool,
+    pub transcript: Output,
 }
 
 pub struct Context<'a> {
@@ -105,6 +108,11 @@ impl Context<'_> {
         Ok(())
     }
 
+    /// A header that a plugin has set, until the response begins.
+    pub fn response_header(&self, name: &str) -> Option<&HeaderValue> {
+        self.effects.headers.get(name)
+    }
+
     /// Says what the plugin did, in the access log. It must hold no prompt, answer or secret.
     pub fn note(&self, note: impl Into<String>) {
         const MAX_NOTES: usize = 32;
@@ -147,6 +155,17 @@ impl Context<'_> {
     /// about the last answer's events is stale.
     pub fn answer_number(&self) -> u32 {
         self.effects.answers
+    }
+
+    /// Whether the answer comes from a plugin, such as a guard that has turned the request away.
+    pub fn is_plugins_answer(&self) -> bool {
+        self.effects.authored
+    }
+
+    /// The answer so far, as the ordinary plugins left it. For a plugin with [`Hooks::TRANSCRIPT`](super::Hooks) and
+    /// `LAST`, it includes the event at hand.
+    pub fn transcript(&self) -> &Output {
+        &self.effects.transcript
     }
 
     /// Only ever true for a plugin that [handles that itself](super::Plugin::handles_skip).

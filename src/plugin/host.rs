@@ -3,21 +3,27 @@
 use std::any::{Any, TypeId};
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use prometheus::core::Collector;
 use prometheus::{IntCounterVec, Opts, Registry, TextEncoder};
 
+use crate::fleet::Link;
+
 pub struct Host {
     shared: Mutex<HashMap<(TypeId, String), Arc<dyn Any + Send + Sync>>>,
     metrics: Registry,
+    /// With the time at which it began to connect.
+    redis: OnceLock<(Arc<Link>, Instant)>,
 }
 
 pub fn host() -> &'static Host {
     static HOST: LazyLock<Host> = LazyLock::new(|| Host {
         shared: Mutex::default(),
         metrics: Registry::new_custom(Some("tokenweir".into()), None).unwrap_or_default(),
+        redis: OnceLock::new(),
     });
     &HOST
 }
@@ -58,6 +64,20 @@ impl Host {
 
     pub fn render_metrics(&self) -> prometheus::Result<String> {
         TextEncoder::new().encode_to_string(&self.metrics.gather())
+    }
+
+    /// The gateway's connection to Redis, if it is configured with one. Just after the start, this waits for it.
+    pub async fn redis(&self) -> Option<&Link> {
+        const FIRST_CONNECTION: Duration = Duration::from_secs(5);
+        let (link, since) = self.redis.get()?;
+        while !link.is_connected() && since.elapsed() < FIRST_CONNECTION {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        Some(link)
+    }
+
+    pub(crate) fn share_redis(&self, link: &Arc<Link>) {
+        self.redis.get_or_init(|| (link.clone(), Instant::now()));
     }
 
     /// Makes new requests pass over the plugins with this name, or stop doing so. It lasts until the process ends.

@@ -9,10 +9,12 @@ mod compress;
 mod context;
 mod conversation;
 mod error_texts;
+mod escalate;
 mod host;
 #[cfg(feature = "knowledge")]
 mod knowledge;
 mod member;
+mod memory;
 mod miss;
 mod output;
 mod redact;
@@ -23,6 +25,7 @@ mod script;
 mod talk;
 mod text;
 mod verdict;
+mod watch;
 
 use std::time::Duration;
 

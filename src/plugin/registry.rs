@@ -13,6 +13,9 @@ const BUILT_IN: &[Registration] = &[
     Registration { kind: "callout", build: callout::build },
     Registration { kind: "redact", build: redact::build },
     Registration { kind: "compress", build: super::compress::build },
+    Registration { kind: "memory", build: super::memory::build },
+    Registration { kind: "escalate", build: super::escalate::build },
+    Registration { kind: "watch", build: super::watch::build },
     #[cfg(feature = "knowledge")]
     Registration { kind: "knowledge", build: super::knowledge::build },
 ];

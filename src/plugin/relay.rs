@@ -80,7 +80,8 @@ impl Relay {
         };
         let order = readers(false).chain(run.members.any(Hooks::TRANSCRIPT).then_some(None)).chain(readers(true));
         let stages = order.map(|member| Stage { member, held: Output::default(), held_bytes: 0 }).collect();
-        run.transcript.events.clear();
+        run.members.effects.transcript.events.clear();
+        run.members.effects.authored = run.author.is_some();
         run.members.effects.answers += 1;
         let (endpoint, (passing, passed, ready, recaps, ending)) = (run.call.request.endpoint(), Default::default());
         Self {
@@ -229,7 +230,7 @@ impl Relay {
         let (Stage { member, held, held_bytes }, run) = (&mut self.stages[stage], &mut *self.run);
         let Some(position) = *member else {
             self.kept += event.size();
-            run.transcript.events.push(event.clone());
+            run.members.effects.transcript.events.push(event.clone());
             self.passed.push(event);
             return Ok(false);
         };

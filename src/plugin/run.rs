@@ -11,7 +11,7 @@ use tokio::sync::Semaphore;
 use super::member::{Hook, Members};
 use super::miss::Loan;
 use super::relay::Relay;
-use super::{Completion, Failure, Hooks, Instance, Output, Verdict};
+use super::{Completion, Failure, Hooks, Instance, Verdict};
 use crate::call::{Answer, Body, CacheHints, Call, Event, Review, Source};
 use crate::telemetry::Outcome;
 use crate::wire::compose::{Composed, text_answer};
@@ -28,7 +28,6 @@ pub struct Run {
     pub(super) members: Members,
     loan: Option<Arc<Loan>>,
     pub(super) outcome: Outcome,
-    pub(super) transcript: Output,
     /// The most that may be kept of an answer.
     pub(super) max_answer: usize,
     /// The member whose own answer is under review. It does not see it.
@@ -49,8 +48,8 @@ pub enum Next {
 
 impl Run {
     pub fn new(call: Call, max_answer: usize) -> Box<Self> {
-        let (members, outcome, transcript) = Default::default();
-        Box::new(Self { call, members, outcome, transcript, max_answer, author: None, keyed: 0, loan: None })
+        let (members, outcome) = Default::default();
+        Box::new(Self { call, members, outcome, max_answer, author: None, keyed: 0, loan: None })
     }
 
     /// Tells plugins that this is `tokenweir explain`.
@@ -222,7 +221,8 @@ impl Drop for Run {
         let Some(mut call) = self.stub().and_then(|stub| self.twin(stub).ok()) else { return };
         call.headers = std::mem::take(&mut self.call.headers);
         self.recall_loan();
-        let (mut members, answer) = (std::mem::take(&mut self.members), std::mem::take(&mut self.transcript));
+        let mut members = std::mem::take(&mut self.members);
+        let answer = std::mem::take(&mut members.effects.transcript);
         let (outcome, duration) = (self.outcome, call.journal.elapsed());
         members.effects.sent = true;
         runtime.spawn(async move {

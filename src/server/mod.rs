@@ -96,6 +96,7 @@ pub fn pipeline(snapshot: Snapshot, memory: Memory) -> Result<Pipeline, StartErr
         ballots: Default::default(),
         body_memory: MemoryBudget::new(config.body_memory()),
     });
+    services.fleet.iter().for_each(|fleet| crate::plugin::host().share_redis(&fleet.link));
     Ok(Pipeline { snapshot, services })
 }
 

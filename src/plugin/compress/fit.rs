@@ -67,19 +67,23 @@ pub fn fit(request: &Request, budget: Budget, rules: &Rules, summary: Option<&st
     let summary = summary.filter(|summary| tokens(summary) + FRAME_TOKENS <= allowance.excerpts).unwrap_or_default();
     let facts = archive.take_facts(allowance.digest.saturating_sub(tokens(&summary) + FRAME_TOKENS));
     let digest = summary + &facts;
-    changes.insert(first, Role::User, language.quote(&digest));
-    match may_mark_for_cache(request, &conversation.messages[start..]) {
-        true => {
-            let text = json!({"type": "text", "text": language.assent(), "cache_control": {"type": "ephemeral"}});
-            changes.insert_json(start, json!({"role": "assistant", "content": [text]}).to_string());
+    let mut room = allowance.excerpts.saturating_sub(FRAME_TOKENS);
+    // Calls that stay need a message before them and an answer after them.
+    if !digest.is_empty() || !kept.is_empty() {
+        room = room.saturating_sub(tokens(&digest) + FRAME_TOKENS);
+        changes.insert(first, Role::User, language.quote(&digest));
+        match may_mark_for_cache(request, &conversation.messages[start..]) {
+            true => {
+                let text = json!({"type": "text", "text": language.assent(), "cache_control": {"type": "ephemeral"}});
+                changes.insert_json(start, json!({"role": "assistant", "content": [text]}).to_string());
+            }
+            false => changes.insert(start, Role::Assistant, language.assent()),
         }
-        false => changes.insert(start, Role::Assistant, language.assent()),
     }
 
-    let room = allowance.excerpts.saturating_sub(tokens(&digest) + 2 * FRAME_TOKENS).min(MOST_RECALL_TOKENS);
     let mut asked = layout.turns.iter().rev().map(|position| conversation.messages[*position].text());
     let question = Question::new(&asked.next().unwrap_or_default(), &asked.next().unwrap_or_default());
-    let relevant = archive.take_relevant(&question, |_| None, room);
+    let relevant = archive.take_relevant(&question, room.min(MOST_RECALL_TOKENS));
     if !relevant.is_empty() {
         let last_turns = layout.turns[layout.turns.len() - budget.keep_turns];
         changes.insert(last_turns, Role::User, language.quote(&relevant));

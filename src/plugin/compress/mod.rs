@@ -17,7 +17,7 @@ use serde::Deserialize;
 
 use self::layout::Budget;
 use self::summary::Summariser;
-use super::talk::{Rules, is_dialogue, off_thread};
+use super::talk::{Rules, is_dialogue, off_thread, report};
 use super::{ConfigError, Context, Failure, Hooks, Plugin, Result, Setup, Verdict, async_trait, host};
 use crate::config::{List, Located, Mode};
 use crate::wire::fault::ErrorKind;
@@ -139,12 +139,8 @@ impl Compress {
             false if is_summarised => "summarised",
             false => "compressed",
         };
-        let report = format!(
-            "{outcome}; before={}; after={after}",
-            context.state::<Progress>().first_size.get_or_insert(before)
-        );
-        context.set_header(HEADER, &report)?;
-        context.note(report);
+        let first_size = *context.state::<Progress>().first_size.get_or_insert(before);
+        report(context, HEADER, &format!("{outcome}; before={first_size}; after={after}"))?;
         Ok(after < before)
     }
 

@@ -19,8 +19,6 @@ const MAX_SENTENCES: usize = 100_000;
 const TOKENS_BETWEEN: u64 = 3;
 /// A shorter sentence is ranked as if it were this long.
 const FEWEST_TOKENS: u64 = 14;
-/// What a sentence and its surroundings must repeat of a question to bear on it.
-const LEAST_OVERLAP: f32 = 0.1;
 const LEAST_COSINE: f32 = 0.35;
 
 /// What each sign adds to the log-odds that a sentence holds the answer. The overlaps were fitted on the
@@ -28,6 +26,7 @@ const LEAST_COSINE: f32 = 0.35;
 mod weight {
     pub const OWN: f32 = 6.6;
     pub const PREVIOUS: f32 = 1.2;
+    pub const LEADING_UP: f32 = 2.0;
     pub const NEAR: f32 = 2.7;
     pub const AROUND: f32 = 5.2;
     pub const LENGTH: f32 = -1.4;
@@ -97,6 +96,10 @@ impl<'a> Archive<'a> {
 
     /// Takes what is most worth keeping whatever is asked later. Tools' output is left, since it goes stale.
     pub fn take_facts(&mut self, room: u64) -> String {
+        self.take(self.worths_as_facts(), room)
+    }
+
+    fn worths_as_facts(&self) -> Vec<Option<f32>> {
         let worths = self.sentences.iter().enumerate().map(|(position, sentence)| {
             let role = self.texts[sentence.source].role;
             let entities = [(Entity::Id, 4.0), (Entity::Amount, 3.0), (Entity::Date, 2.0), (Entity::Name, 2.0)];
@@ -108,11 +111,23 @@ impl<'a> Archive<'a> {
             let worth = held + opening + f32::from(role == Role::User) - sentence.log_length();
             if sentence.is_pinned { Some(f32::MAX) } else { (role != Role::Tool).then_some(worth) }
         });
-        self.take(worths.collect(), room)
+        worths.collect()
     }
 
-    /// Takes what bears on the question. `cosine` compares a sentence's meaning with it, where that is known.
-    pub fn take_relevant(&mut self, question: &Question, cosine: impl Fn(&str) -> Option<f32>, room: u64) -> String {
+    pub fn take_relevant(&mut self, question: &Question, room: u64) -> String {
+        self.take(self.worths_for(question, |_| None), room)
+    }
+
+    /// Takes what bears on the question, and facts with the last sixth of the room and whatever else is left. `cosine`
+    /// compares a sentence's meaning with the question's, where that is known.
+    pub fn take_both(&mut self, question: &Question, cosine: impl Fn(&str) -> Option<f32>, room: u64) -> String {
+        let mut taken = Vec::new();
+        let left = self.choose(self.worths_for(question, cosine), room - room / 6, &mut taken);
+        self.choose(self.worths_as_facts(), left + room / 6, &mut taken);
+        self.write(taken)
+    }
+
+    fn worths_for(&self, question: &Question, cosine: impl Fn(&str) -> Option<f32>) -> Vec<Option<f32>> {
         let matches: Vec<_> = self.sentences.iter().map(|sentence| question.matches(sentence.text)).collect();
         let free = self.sentences.iter().zip(&matches).filter(|(sentence, _)| sentence.is_free);
         let measure = question.measure(free.map(|(_, matches)| *matches));
@@ -128,9 +143,10 @@ impl<'a> Archive<'a> {
                 sum(asked, &[(Entity::Number, 1.6), (Entity::Amount, 1.6), (Entity::Date, 0.8), (Entity::Id, 1.6)]);
             let meaning = cosine(sentence.text).map_or(0.0, |cosine| (cosine - LEAST_COSINE).max(0.0));
             let around = overlap(6..7);
-            (sentence.is_free && (around >= LEAST_OVERLAP || kind > 0.0 || meaning > 0.0)).then(|| {
+            (sentence.is_free && (around > 0.0 || kind > 0.0 || meaning > 0.0)).then(|| {
                 weight::OWN * overlap(0..1)
                     + weight::PREVIOUS * overlap(1..0)
+                    + weight::LEADING_UP * overlap(2..1)
                     + weight::NEAR * overlap(2..3)
                     + weight::AROUND * around
                     + weight::LENGTH * sentence.log_length()
@@ -138,7 +154,7 @@ impl<'a> Archive<'a> {
                     + kind
             })
         });
-        self.take(worths.collect(), room)
+        worths.collect()
     }
 
     /// Takes the newest sentences.
@@ -146,12 +162,17 @@ impl<'a> Archive<'a> {
         self.take(vec![Some(0.0); self.sentences.len()], room)
     }
 
-    /// Takes the worthiest that fit, and of equals the newest. They come in the order in which they were said.
-    fn take(&mut self, worths: Vec<Option<f32>>, mut room: u64) -> String {
+    fn take(&mut self, worths: Vec<Option<f32>>, room: u64) -> String {
+        let mut taken = Vec::new();
+        self.choose(worths, room, &mut taken);
+        self.write(taken)
+    }
+
+    /// Takes the worthiest that fit, and of equals the newest. Returns the room that is left.
+    fn choose(&mut self, worths: Vec<Option<f32>>, mut room: u64, taken: &mut Vec<usize>) -> u64 {
         let worths = worths.into_iter().enumerate().filter(|(position, _)| self.sentences[*position].is_free);
         let mut ranked: Vec<_> = worths.filter_map(|(position, worth)| Some((worth?, position))).collect();
         ranked.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(b.1.cmp(&a.1)));
-        let mut taken = Vec::new();
         for (_, position) in ranked {
             let sentence = &mut self.sentences[position];
             if let Some(left) = room.checked_sub(sentence.tokens + TOKENS_BETWEEN) {
@@ -159,11 +180,12 @@ impl<'a> Archive<'a> {
                 taken.push(position);
             }
         }
-        taken.sort_unstable();
-        self.write(&taken)
+        room
     }
 
-    fn write(&self, positions: &[usize]) -> String {
+    /// In the order in which they were said.
+    fn write(&self, mut positions: Vec<usize>) -> String {
+        positions.sort_unstable();
         let same_text = |a: &usize, b: &usize| self.sentences[*a].source == self.sentences[*b].source;
         let lines = positions.chunk_by(same_text).map(|line| {
             let said =
@@ -224,7 +246,7 @@ mod tests {
             (["天气不错。", "营收为420万元。", "见了3位客户。"], "那比去年增长了多少？"),
         ] {
             let (said, question) = (spoken(&texts), Question::new(question, ""));
-            let found = Archive::new(&said, &Rules::default()).take_relevant(&question, |_| None, 13);
+            let found = Archive::new(&said, &Rules::default()).take_relevant(&question, 13);
             assert_eq!(found, format!("user: {}", texts[1]));
         }
     }

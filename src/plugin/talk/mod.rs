@@ -1,24 +1,59 @@
 //! What the plugins for long conversations share. `docs/conversations.md` is their manual.
 
+mod admin;
 mod archive;
 mod entities;
 mod owner;
 mod question;
+mod store;
 mod turns;
 
+pub use admin::{Desk, unavailable};
 pub use archive::{Archive, Rules, Spoken};
 pub use owner::Owner;
-pub use question::Question;
+pub use question::{Question, each_term, ends};
+pub use store::{Address, Bounds, DEFAULT_LIFETIME, Shelf, Store};
 use tokio::sync::Semaphore;
 pub use turns::{Block, BlockKind, blocks};
 
-use super::Result;
+use super::{Context, Kind, Lane, Message, Output, Result};
 use crate::prose::is_cjk;
 use crate::wire::{Endpoint, Request, TextWeight};
 
 /// Whether the request is a list of messages for a model to answer.
 pub fn is_dialogue(request: &Request) -> bool {
     matches!(request.endpoint(), Endpoint::Chat | Endpoint::Responses | Endpoint::Messages)
+}
+
+/// A call that a plugin makes carries the client's headers, but is no part of the client's conversation.
+pub fn is_clients_dialogue(context: &Context<'_>) -> bool {
+    context.call_details().depth == 0 && is_dialogue(context.request())
+}
+
+/// A request that changes route may meet a second entry of one kind, which knows the first by its `header`.
+pub fn is_first_to_see(context: &Context<'_>, header: &str) -> bool {
+    is_clients_dialogue(context) && context.response_header(header).is_none()
+}
+
+/// Tells the client, the access log and the trace.
+pub fn report(context: &mut Context<'_>, header: &str, what: &str) -> Result<()> {
+    context.note(what);
+    context.set_header(header, what)
+}
+
+/// A message's own text, without the tool results that share it.
+pub fn words(message: &Message<'_>) -> String {
+    let texts = message.parts.iter().filter(|part| part.kind == Kind::Text).map(|part| part.text());
+    texts.collect::<Vec<_>>().join("\n").trim().to_owned()
+}
+
+/// Whether the user reads this lane. Of several choices, the first counts.
+pub fn is_said(lane: Lane, endpoint: Endpoint) -> bool {
+    matches!(lane.kind, Kind::Text | Kind::Refusal) && (endpoint != Endpoint::Chat || lane.slot == 0)
+}
+
+pub fn said(answer: &Output, endpoint: Endpoint) -> String {
+    answer.lanes().into_iter().filter(|(lane, _)| is_said(*lane, endpoint)).map(|(_, text)| text).collect()
 }
 
 /// As the gateway will estimate the text once it is in a request.

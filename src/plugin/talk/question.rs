@@ -8,7 +8,6 @@ use crate::prose::{is_cjk, is_stop_word};
 /// A set of a question's terms, by position.
 pub type Matches = u128;
 
-/// Of a longer message the start and the end are read, since a question stands before or after what was pasted.
 const BYTES_AT_EACH_END: usize = 300;
 /// With no more weight of terms than this, a question may lean on the one before it.
 const WEIGHT_OF_A_FOLLOW_UP: f32 = 4.0;
@@ -35,14 +34,10 @@ pub struct Question {
 impl Question {
     /// `previous` is the user's message before it.
     pub fn new(text: &str, previous: &str) -> Self {
-        let mut question = Self::default();
-        let tail = text.ceil_char_boundary(text.len().saturating_sub(BYTES_AT_EACH_END));
-        let ends = match text.len() > 2 * BYTES_AT_EACH_END {
-            true => format!("{}\n{}", &text[tail..], &text[..text.floor_char_boundary(BYTES_AT_EACH_END)]),
-            false => text.to_owned(),
-        };
+        let (mut question, ends) = (Self::default(), ends(text));
         question.asks_for = Entities::asked_by(&ends);
-        question.add(&ends, 1.0);
+        // The end first, as there may be more terms than places.
+        ends.rsplit(" … ").for_each(|end| question.add(end, 1.0));
         if question.weights.iter().sum::<f32>() <= WEIGHT_OF_A_FOLLOW_UP && previous.len() <= BYTES_AT_EACH_END {
             question.add(previous, SHARE_OF_THE_PREVIOUS);
         }
@@ -75,9 +70,20 @@ impl Question {
         let tells = |count: f32| count > 0.0 && count <= (all / 2.0).max(8.0);
         let rarity = |count: f32| if tells(count) { ((all + 1.0) / (count + 0.5)).ln() } else { 0.0 };
         let weights: Vec<_> = self.weights.iter().zip(counts).map(|(weight, count)| weight * rarity(count)).collect();
-        let total = weights.iter().sum::<f32>().max(f32::EPSILON);
+        // One more rare word that nothing holds, or a single chance word would pass for all of the question.
+        let total = weights.iter().sum::<f32>() + (all + 2.0).ln();
         move |matches| positions(matches).map(|position| weights[position]).sum::<f32>() / total
     }
+}
+
+/// The start and the end of a long message, since a question stands before or after what was pasted.
+pub fn ends(text: &str) -> String {
+    if text.len() <= 2 * BYTES_AT_EACH_END {
+        return text.to_owned();
+    }
+    let (head, tail) =
+        (text.floor_char_boundary(BYTES_AT_EACH_END), text.ceil_char_boundary(text.len() - BYTES_AT_EACH_END));
+    format!("{} … {}", &text[..head], &text[tail..])
 }
 
 fn positions(matches: Matches) -> impl Iterator<Item = usize> {
@@ -113,11 +119,16 @@ pub fn each_term(text: &str, mut visit: impl FnMut(u64, f32)) {
         }
         word.clear();
         if is_character {
-            previous = emit(letter.into(), previous, weight::CHARACTER, weight::TWO_CHARACTERS);
+            let alone = if is_particle(letter) { 0.0 } else { weight::CHARACTER };
+            previous = emit(letter.into(), previous, alone, weight::TWO_CHARACTERS);
         } else if !letter.is_ascii() {
             previous = None;
         }
     }
+}
+
+fn is_particle(character: char) -> bool {
+    matches!(character, '的' | '了' | '是' | '在' | '那' | '这' | '和' | '有' | '个' | '吗' | '呢')
 }
 
 /// The same in every process, since `watch` stores terms.

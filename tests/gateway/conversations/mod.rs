@@ -1,9 +1,15 @@
 //! The plugins for long conversations.
 
 mod compress;
+mod escalate;
+mod memory;
+mod watch;
+
+use http::Method;
 
 use crate::support::*;
 
+const CONVERSATION: &str = "x-tokenweir-conversation";
 const CHAT: &str = "/v1/chat/completions";
 /// The simulator speaks chat and Responses. Messages reaches it by translation.
 const PATHS: [&str; 3] = [CHAT, "/v1/responses", "/v1/messages"];
@@ -13,7 +19,11 @@ fn modes() -> impl Iterator<Item = (&'static str, bool)> {
 }
 
 fn with_plugin(main: &Simulator, plugin: &str) -> Setup {
-    Setup::standard(main).route(&format!("plugins: [{plugin}]"))
+    Setup::standard(main).route(&format!("plugins: [{plugin}]")).top("admin: { listen: 127.0.0.1:0, key: admin-key }")
+}
+
+fn admin(gateway: &Gateway, method: Method, path: &str) -> Call {
+    gateway.admin_call(method, path).key("admin-key")
 }
 
 fn sending(gateway: &Gateway, (path, stream): (&str, bool), messages: impl Into<Value>) -> Call {
@@ -30,6 +40,16 @@ fn user(text: impl Into<String>) -> Value {
 
 fn assistant(text: impl Into<String>) -> Value {
     json!({"role": "assistant", "content": text.into()})
+}
+
+fn result_of(path: &str, id: &str, text: &str) -> Value {
+    match path {
+        "/v1/responses" => json!({"type": "function_call_output", "call_id": id, "output": text}),
+        "/v1/messages" => {
+            json!({"role": "user", "content": [{"type": "tool_result", "tool_use_id": id, "content": text}]})
+        }
+        _ => json!({"role": "tool", "tool_call_id": id, "content": text}),
+    }
 }
 
 /// The messages of a request, as JSON text.
