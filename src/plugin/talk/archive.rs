@@ -1,7 +1,6 @@
 //! The sentences of a conversation's older turns, and the choice of those that are worth their tokens.
 
 use std::borrow::Cow;
-use std::ops::Range;
 
 use foldhash::HashSet;
 use regex_automata::meta::Regex;
@@ -133,8 +132,8 @@ impl<'a> Archive<'a> {
         let measure = question.measure(free.map(|(_, matches)| *matches));
         let turn = |position: usize| self.texts[self.sentences[position].source].turn;
         let worths = self.sentences.iter().enumerate().map(|(position, sentence)| {
-            let overlap = |reach: Range<usize>| {
-                let around = position.saturating_sub(reach.start)..(position + reach.end).min(matches.len());
+            let overlap = |before: usize, up_to: usize| {
+                let around = position.saturating_sub(before)..(position + up_to).min(matches.len());
                 let in_turn = around.filter(|other| turn(*other) == turn(position));
                 measure(in_turn.fold(0, |all: Matches, other| all | matches[other]))
             };
@@ -142,12 +141,12 @@ impl<'a> Archive<'a> {
             let kind =
                 sum(asked, &[(Entity::Number, 1.6), (Entity::Amount, 1.6), (Entity::Date, 0.8), (Entity::Id, 1.6)]);
             let meaning = cosine(sentence.text).map_or(0.0, |cosine| (cosine - LEAST_COSINE).max(0.0));
-            let around = overlap(6..7);
+            let around = overlap(6, 7);
             (sentence.is_free && (around > 0.0 || kind > 0.0 || meaning > 0.0)).then(|| {
-                weight::OWN * overlap(0..1)
-                    + weight::PREVIOUS * overlap(1..0)
-                    + weight::LEADING_UP * overlap(2..1)
-                    + weight::NEAR * overlap(2..3)
+                weight::OWN * overlap(0, 1)
+                    + weight::PREVIOUS * overlap(1, 0)
+                    + weight::LEADING_UP * overlap(2, 1)
+                    + weight::NEAR * overlap(2, 3)
                     + weight::AROUND * around
                     + weight::LENGTH * sentence.log_length()
                     + weight::COSINE * meaning
