@@ -133,7 +133,7 @@ pub fn markdown(mut pages: Vec<Page>) -> String {
     // Whether the last block is prose that stops in mid-sentence: at the foot of a page or a column, say.
     let (mut blocks, mut is_unfinished) = (Vec::<String>::new(), false);
     for page in &pages {
-        for lines in page.lines.chunk_by(share_a_block) {
+        for (position, lines) in page.lines.chunk_by(share_a_block).enumerate() {
             let (size, text, was_unfinished) = (lines[0].size, prose(lines), std::mem::take(&mut is_unfinished));
             let block = if is_larger(size, body) && text.chars().count() <= LONGEST_HEADING {
                 let level = 1 + heading_sizes.iter().filter(|other| **other > size + 0.1).count();
@@ -145,11 +145,13 @@ pub fn markdown(mut pages: Vec<Page>) -> String {
             } else {
                 // A line of prose that starts like a heading is none.
                 let mut text = format!("\n{text}").replace("\n#", "\n    #").split_off(1);
-                if was_unfinished && text.starts_with(|first: char| first.is_lowercase() || is_cjk(first)) {
+                // Chinese has no capitals to tell a new paragraph by, so it runs on only at the top of a page.
+                let goes_on = |first: char| first.is_lowercase() || is_cjk(first) && position == 0;
+                if was_unfinished && text.starts_with(goes_on) {
                     let rest = std::mem::replace(&mut text, blocks.pop().unwrap_or_default());
                     run_on(&mut text, &rest);
                 }
-                let is_cut = text.ends_with(|last: char| last.is_alphanumeric() || ",-，、".contains(last));
+                let is_cut = text.ends_with(|last: char| last.is_alphabetic() || ",-，、".contains(last));
                 is_unfinished = is_cut && lines.last().is_some_and(Line::is_long);
                 text
             };
