@@ -68,10 +68,12 @@ fn classify(name: &str) -> Option<(Part, &str)> {
 /// Seconds, a length of time such as `1m8.64s`, or a moment in RFC 3339.
 fn time_to(reset: &str, now: SystemTime) -> Option<Duration> {
     let seconds = || Duration::try_from_secs_f64(reset.parse().ok()?).ok();
+    // humantime panics on a sum of exactly 2^64 seconds, which takes more characters than any real reset.
+    let length = || humantime::parse_duration(Some(reset).filter(|reset| reset.len() <= 20)?).ok();
     let moment = || {
         Some(SystemTime::try_from(reset.parse::<jiff::Timestamp>().ok()?).ok()?.duration_since(now).unwrap_or_default())
     };
-    seconds().or_else(|| humantime::parse_duration(reset).ok()).or_else(moment)
+    seconds().or_else(length).or_else(moment)
 }
 
 #[cfg(test)]
@@ -93,6 +95,7 @@ mod tests {
             ("x", "limit-tokens=-1 remaining-tokens=-1", None),
             ("x", "limit-tokens=0 remaining-tokens=0", None),
             ("x", "remaining-requests=0 reset-requests=1e999", Some(5000)),
+            ("x", "remaining-requests=0 reset-requests=18446744073709551615s1000ms", Some(5000)),
             ("x", "remaining-requests=3", None),
             ("x", "limit-req-minute=100 remaining-req-minute=1", Some(5000)),
             (
