@@ -28,6 +28,22 @@ const BLOCKS: &[&str] = &[
     "search_result",
     "tool_reference",
 ];
+/// A block has one of these. A tool's own data may have a block's type too, as a directory listing has `file`.
+const PAYLOADS: &[&str] = &[
+    "text",
+    "source",
+    "data",
+    "image",
+    "image_url",
+    "input_audio",
+    "audio_url",
+    "video_url",
+    "file",
+    "file_id",
+    "file_data",
+    "file_url",
+    "tool_name",
+];
 
 /// What the objects around a text say about it.
 #[derive(Clone, Copy)]
@@ -81,7 +97,10 @@ impl<'a> Message<'a> {
 
     /// A tool's result should be text or content blocks. Some servers take any JSON, and show the model all of it.
     fn read_result(&mut self, value: Json<'a>, around: Around<'a>) {
-        let is_block = |item: Json<'_>| item.get("type").is_some_and(|kind| BLOCKS.contains(&&*decode(kind)));
+        let is_block = |item: Json<'_>| {
+            item.get("type").is_some_and(|kind| BLOCKS.contains(&&*decode(kind)))
+                && PAYLOADS.iter().any(|key| item.get(key).is_some())
+        };
         if value.is_array() {
             value.items().filter(|item| !item.is_null()).for_each(|item| self.read_result(item, around));
         } else if is_block(value) {

@@ -162,6 +162,7 @@ async fn tool_results_that_are_not_text_are_masked() {
     ] {
         for result in [
             r#"{"type":"profile", "people":[{"mail":"WHO","phone":TEL}],"n":1.0}"#,
+            r#"[{"type":"file","owner":"WHO"}]"#,
             r#"[{"WHO":true}, TEL, null, {"type":"text","text":"WHO"}]"#,
         ] {
             let body = body.replace("IT", result);
