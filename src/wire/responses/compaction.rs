@@ -6,7 +6,7 @@ use crate::wire::json::Json;
 use crate::wire::shared::read::Field;
 use crate::wire::shared::seal::{MARK, SUMMARY};
 use crate::wire::shared::write::{Comma, Raw, item, put};
-use crate::wire::shared::{Answer, Block, BlockKind, Entry, Frames, Part, Prompt, Role, Text, Writer, openai};
+use crate::wire::shared::{Answer, Block, BlockKind, Entry, Frames, Part, Prompt, Role, Stop, Text, Writer, openai};
 use crate::wire::{Class, Endpoint, Request};
 
 const INSTRUCTION: Text<'static> = Text(
@@ -79,7 +79,10 @@ impl Writer for CompactionWriter {
     /// The client would throw its history away for it.
     fn objection(&self, answer: &Answer) -> Option<&'static str> {
         let is_empty = answer.bodies(BlockKind::Text).all(Text::is_blank);
-        (is_empty || cut_by(answer).is_some()).then_some("the model did not write a whole summary of the conversation")
+        // Text beside a tool call is the next step of the work, and no summary.
+        let carries_on = answer.stop == Stop::ToolCalls || answer.blocks.iter().any(|block| block.kind.is_call());
+        (is_empty || carries_on || cut_by(answer).is_some())
+            .then_some("the model did not write a whole summary of the conversation")
     }
 
     fn whole(&self, answer: &Answer, out: &mut Vec<u8>) {

@@ -84,6 +84,15 @@ async fn a_summary_that_is_empty_or_cut_never_replaces_the_history() {
 }
 
 #[tokio::test]
+async fn a_tool_call_is_no_summary() {
+    const CARRIES_ON: &str = r#"{"choices":[{"index":0,"finish_reason":"tool_calls","message":{"content":"I will run it.",
+        "tool_calls":[{"id":"call_2","type":"function","function":{"name":"shell","arguments":"{}"}}]}}]}"#;
+    let vendors = provider(|_| Reply::json(200, CARRIES_ON)).await;
+    let gateway = every_kind(&vendors, "").start().await;
+    assert_contains(&compact(&gateway, "chat").send().await.assert_error(502), "whole summary");
+}
+
+#[tokio::test]
 async fn plugins_and_limits_read_a_summary() {
     let vendors = writing("Write to ada@example.com").await;
     let gateway = every_kind(&vendors, "plugins: [redact]").start().await;
