@@ -41,7 +41,6 @@ const SYNONYMS: &[(&str, &str)] = &[
     ("weirdest", "strangest"),
     ("quickest", "fastest"),
     ("simplest way", "easiest way"),
-    ("most difficult", "hardest"),
     ("okay|alright", "ok"),
     ("amongst", "among"),
     ("whilst", "while"),
