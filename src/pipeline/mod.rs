@@ -80,14 +80,8 @@ pub struct Pipeline {
 
 #[async_trait]
 impl Gateway for Pipeline {
-    async fn call(&self, mut call: Call) -> Answer {
-        let dialect = call.request.endpoint().dialect();
-        let span = Span::nested_call(&mut call);
-        let answer = self.answer(call).await.unwrap_or_else(|error| Answer::error(&error, dialect));
-        if let Some(span) = span {
-            span.end_call(&answer);
-        }
-        answer
+    async fn call(&self, call: Call) -> Answer {
+        self.respond(call).await
     }
 
     async fn fetch(&self, call: Call, route: usize) -> Answer {
@@ -101,6 +95,17 @@ impl Gateway for Pipeline {
 }
 
 impl Pipeline {
+    /// [`Gateway::call`], for a caller that boxes the future itself.
+    pub async fn respond(&self, mut call: Call) -> Answer {
+        let dialect = call.request.endpoint().dialect();
+        let span = Span::nested_call(&mut call);
+        let answer = self.answer(call).await.unwrap_or_else(|error| Answer::error(&error, dialect));
+        if let Some(span) = span {
+            span.end_call(&answer);
+        }
+        answer
+    }
+
     /// The server has identified the caller, taken its slot, and read the body.
     async fn answer(&self, mut call: Call) -> Result<Answer, ApiError> {
         let route = self.enter_route(&mut call).await?;

@@ -3,6 +3,7 @@
 //! This is a bare `HttpServerApp`. `ProxyHttp`'s loop cannot replay a large body, hold a header back or hedge, so
 //! model calls could not use it, and its future would add 12 KB to every open stream.
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,7 +20,7 @@ use pingora_core::server::ShutdownWatch;
 use super::client::{Client, Gone};
 use super::stream::{Relay, Streamed};
 use super::{body, detach, passthrough};
-use crate::call::{Answer, Body, Call, Caller, Gateway};
+use crate::call::{Answer, Body, Call, Caller};
 use crate::config::Mode;
 use crate::limits::{Admitted, Hold};
 use crate::pipeline::Pipeline;
@@ -100,7 +101,7 @@ impl HttpServerApp for App {
         let endpoint = Endpoint::from_path(session.req_header().uri.path());
         let mut client = Client { session: &mut session, stopping, journal, origin, slot: None };
         // Boxed, so that neither an idle connection nor an open stream keeps room for it.
-        let served = Box::pin(serve(&mut client, &pipeline, endpoint)).await;
+        let served = in_box(|| serve(&mut client, &pipeline, endpoint)).await;
         let served = match served {
             Ok(Some(stream)) => {
                 Box::pin(Relay::deliver(&mut client, &pipeline.snapshot.config, stream)).await.map_err(Stop::from)
@@ -129,6 +130,11 @@ impl HttpServerApp for App {
     fn server_options(&self) -> Option<&HttpServerOptions> {
         Some(&self.options)
     }
+}
+
+/// Like `Box::pin`, but the room is taken first, so a future of many kilobytes is built there and not copied there.
+fn in_box<F: Future>(make: impl FnOnce() -> F) -> Pin<Box<F>> {
+    Box::into_pin(Box::write(Box::new_uninit(), make()))
 }
 
 /// Answers, unless the answer is a stream, which is returned.
@@ -200,25 +206,23 @@ async fn serve_call(
         let gateway = pipeline.clone();
         let priority = asked_priority(pipeline.snapshot.tenant(&caller).priority, &headers)?;
         let memory = Some(memory);
-        (
-            stream,
-            pipeline.call(Call {
-                gateway,
-                caller,
-                journal,
-                headers,
-                query,
-                request,
-                priority,
-                patience,
-                deadline: None,
-                depth: 0,
-                calling_plugins: Vec::new(),
-                span: None,
-                memory,
-                cache: Default::default(),
-            }),
-        )
+        let call = Call {
+            gateway,
+            caller,
+            journal,
+            headers,
+            query,
+            request,
+            priority,
+            patience,
+            deadline: None,
+            depth: 0,
+            calling_plugins: Vec::new(),
+            span: None,
+            memory,
+            cache: Default::default(),
+        };
+        (stream, in_box(|| pipeline.respond(call)))
     };
 
     let config = &pipeline.snapshot.config;
