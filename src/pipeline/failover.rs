@@ -65,7 +65,7 @@ pub async fn run<'a>(pipeline: &'a Pipeline, call: &'a Call, routed: Routed<'a>)
     };
 
     while let Some(flight) = failover.next_flight().await {
-        let answer = match route.hedge_after.filter(|_| facts.stream) {
+        let answer = match route.hedge_after.filter(|_| facts.trickles()) {
             Some(after) => Box::pin(failover.race(flight, after)).await,
             None => flight.fly().await.map_err(|crash| failover.note(crash)).ok(),
         };

@@ -56,7 +56,7 @@ impl<'a> Flight<'a> {
             bill.progress.quota.headroom = candidate.target.health.headroom;
         }
 
-        let (setting, limit) = match call.request.facts().stream {
+        let (setting, limit) = match call.request.facts().trickles() {
             true => ("first_token", timeouts.first_token),
             false => ("answer", timeouts.answer),
         };

@@ -65,7 +65,16 @@ pub struct Facts {
     pub has_images: bool,
     /// Whether the history has a place for a reasoning signature or an id of ours. If not, none is searched for.
     pub has_seals: bool,
+    /// Whether it asks for a summary of its history, which comes in one piece even on a stream.
+    pub compacts: bool,
     pub state_refs: Vec<StateRef>,
+}
+
+impl Facts {
+    /// Whether content is due long before the answer ends.
+    pub fn trickles(&self) -> bool {
+        self.stream && !self.compacts
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -85,6 +94,14 @@ pub(super) struct Member {
 impl Member {
     pub fn key<'a>(&self, body: &'a [u8]) -> &'a [u8] {
         body.get(self.key.clone()).unwrap_or_default()
+    }
+
+    pub fn is_named(&self, body: &[u8], name: &str) -> bool {
+        let key = self.key(body);
+        if key.contains(&b'\\') {
+            return json::unescape(key).is_some_and(|key| key == name);
+        }
+        key == name.as_bytes()
     }
 
     pub fn value<'a>(&self, body: &'a [u8]) -> &'a [u8] {
@@ -142,6 +159,7 @@ impl Index {
         facts.prompt_tokens = weight.tokens().min(Usage::MAX_TOKENS);
         facts.prompt_margin = weight.margin().min(Usage::MAX_TOKENS);
         (facts.has_images, facts.has_seals) = (survey.has_images, survey.has_seals);
+        facts.compacts = survey.compacts;
         facts.state_refs = survey.into_refs()?;
         Ok(Self { members, facts })
     }

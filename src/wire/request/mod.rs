@@ -23,13 +23,15 @@ pub struct Request {
     body: Bytes,
     index: Index,
     edits: Vec<Edit>,
+    /// A compaction's `input` as the client sent it, once the body has been rewritten.
+    sent_input: Option<Bytes>,
 }
 
 impl Request {
     /// Checks and indexes a body. It is refused if a provider could read its policy fields differently than we do.
     pub fn parse(endpoint: Endpoint, body: Bytes) -> Result<Self, ApiError> {
         let index = Index::build(endpoint, &body)?;
-        Ok(Self { endpoint, body, index, edits: Vec::new() })
+        Ok(Self { endpoint, body, index, edits: Vec::new(), sent_input: None })
     }
 
     pub fn endpoint(&self) -> Endpoint {
@@ -45,9 +47,14 @@ impl Request {
     pub fn get(&self, name: &str) -> Option<Json<'_>> {
         let value = match self.edits.iter().rfind(|edit| edit.field == name) {
             Some(edit) => edit.value.as_deref()?,
-            None => self.original_fields().filter(|(key, _)| key == name).last()?.1.raw(),
+            None => self.index.members.iter().rfind(|member| member.is_named(&self.body, name))?.value(&self.body),
         };
         Some(Json::trusted(value)).filter(|value| !value.is_null())
+    }
+
+    /// For a compaction, which hands some of it back: the `input` without what plugins have added.
+    pub(super) fn sent_input(&self) -> Option<Json<'_>> {
+        self.sent_input.as_deref().map(Json::trusted).or_else(|| self.get("input"))
     }
 
     /// Every top-level field, as edited.
@@ -68,7 +75,9 @@ impl Request {
             ));
         }
         if index::bears_on_facts(&edit) {
-            *self = Self::parse(self.endpoint, self.render(&[&edit]).into_bytes())?;
+            let sent = || Bytes::copy_from_slice(self.sent_input().map_or(b"null", Json::raw));
+            let sent_input = (self.endpoint == Endpoint::Compact).then(sent);
+            *self = Self { sent_input, ..Self::parse(self.endpoint, self.render(&[&edit]).into_bytes())? };
         } else {
             self.edits.retain(|earlier| !same_field(&earlier.field, &edit.field));
             self.edits.push(edit);

@@ -32,6 +32,7 @@ enum Role {
 pub(super) struct Survey {
     pub has_images: bool,
     pub has_seals: bool,
+    pub compacts: bool,
     refs: Vec<StateRef>,
     /// Kept apart from the text, since an image replaces the weight of its own data and of nothing else.
     pub media: TextWeight,
@@ -123,6 +124,7 @@ impl Survey {
                     image |= matches!(&*kind, b"image_url" | b"input_image" | b"image");
                     reference |= &*kind == b"item_reference";
                     described = true;
+                    self.compacts |= &*kind == b"compaction_trigger";
                     reasoning |= matches!(&*kind, b"reasoning" | b"compaction");
                 }
                 (b"id", Role::Stored(_)) => weight += self.value(scanner, role)?,

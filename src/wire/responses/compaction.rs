@@ -46,7 +46,7 @@ pub struct CompactionWriter {
 
 impl CompactionWriter {
     pub fn new(request: &Request) -> Self {
-        let kept = (request.endpoint() == Endpoint::Compact).then(|| kept_messages(Field(request.get("input"))));
+        let kept = (request.endpoint() == Endpoint::Compact).then(|| kept_messages(Field(request.sent_input())));
         Self { events: AnswerWriter::new(request), kept }
     }
 }

@@ -111,3 +111,23 @@ async fn plugins_and_limits_read_a_summary() {
         tokenweir::wire::Request::parse(tokenweir::wire::Endpoint::Responses, carrying(&"word ".repeat(800)).into());
     assert!(long.unwrap().facts().prompt_tokens > 800);
 }
+
+#[tokio::test]
+async fn what_a_plugin_adds_is_not_handed_to_the_client() {
+    let vendors = writing(SUMMARY).await;
+    let script = r#"function on_request(request) request:insert(1, "system", "Our secret rules.") end"#;
+    let gateway = every_kind(&vendors, "plugins: [{ script: { file: a.luau } }]").file("a.luau", script).start().await;
+    let text = compact(&gateway, "chat").send().await.text();
+    assert_contains(&last_request(&vendors).json().to_string(), "Our secret rules.");
+    assert_contains(&text, "Be brief.");
+    assert_lacks(&text, "secret");
+}
+
+#[tokio::test]
+async fn a_streamed_summary_may_take_longer_than_a_first_token() {
+    let pause = || tokenweir::simulator::Step::Pause(std::time::Duration::from_millis(100));
+    let vendors = provider(move |request| Turn::default().reply(request).before_header(pause())).await;
+    let gateway = every_kind(&vendors, "timeouts: { first_token: 1ms }, hedge_after: 1ms").start().await;
+    assert_contains(&trigger(&gateway, "chat").send().await.text(), "response.completed");
+    assert_eq!(vendors.received(), 1);
+}
