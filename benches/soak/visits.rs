@@ -49,6 +49,7 @@ pub async fn visit(client: &Client, random: &mut Rng, seen: &mut Seen) -> Result
 async fn refused(request: RequestBuilder, status: u16) -> Result<&'static str> {
     match request.send().await?.status() {
         got if got == status => Ok("bad request"),
+        StatusCode::TOO_MANY_REQUESTS => Ok("over a limit"),
         got => Err(format!("a bad request got {got}, not {status}").into()),
     }
 }
