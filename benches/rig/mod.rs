@@ -20,6 +20,7 @@ use tempfile::TempDir;
 
 use crate::Result;
 
+pub const ANY_PORT: ([u8; 4], u16) = ([127, 0, 0, 1], 0);
 const ADMIN_KEY: &str = "rig-admin-key-0123456789abcdef";
 
 #[derive(Parser)]

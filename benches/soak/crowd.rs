@@ -6,8 +6,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use tokenweir::simulator::{Gate, Simulator};
 
 use crate::providers::{GATE, answer};
-use crate::rig::machine::PROVIDER;
-use crate::rig::{Rig, client};
+use crate::rig::{ANY_PORT, Rig, client};
 use crate::visits::{chat, post};
 use crate::{Result, check};
 
@@ -16,7 +15,7 @@ const AT_ONCE: usize = 32;
 const HTTP2_CONNECTIONS: usize = 100;
 
 pub async fn run(rig: &Rig) -> Result<()> {
-    let provider = Simulator::start(PROVIDER, answer).await?;
+    let provider = Simulator::start(ANY_PORT, answer).await?;
     let config = format!(
         "access_log: 'off'\nproviders: {{ main: {{ url: '{}' }} }}\ntenants: {{ all: {{ keys: [all] }} }}",
         provider.url()

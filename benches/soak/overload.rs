@@ -8,8 +8,7 @@ use tokenweir::simulator::{Simulator, Step};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
-use crate::rig::machine::PROVIDER;
-use crate::rig::{Rig, client};
+use crate::rig::{ANY_PORT, Rig, client};
 use crate::visits::{chat, post};
 use crate::{Result, check};
 
@@ -28,7 +27,7 @@ struct Ending {
 }
 
 pub async fn run(rig: &Rig) -> Result<()> {
-    let provider = Simulator::start(PROVIDER, |request| {
+    let provider = Simulator::start(ANY_PORT, |request| {
         Answer::to(request).reply().before_header(Step::Pause(CALL.mul_f64(0.5 + fastrand::f64())))
     });
     let (provider, client) = (provider.await?, client().build()?);

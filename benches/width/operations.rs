@@ -12,8 +12,8 @@ use tokenweir::wire::Endpoint;
 
 use crate::bodies::question;
 use crate::calls::load;
-use crate::rig::machine::{PROVIDER, PROXY};
-use crate::rig::{Rig, client};
+use crate::rig::machine::PROXY;
+use crate::rig::{ANY_PORT, Rig, client};
 use crate::{Cost, Result, SCALES, print_row};
 
 const TENANTS: usize = 1000;
@@ -44,7 +44,7 @@ pub async fn run(rig: &Rig) -> Result<()> {
 
 /// Every tenant has limits and a budget, and calls. Half of the routes are globs.
 async fn crowded(rig: &Rig, tenants: usize) -> Result<[Cost; 5]> {
-    let (mut provider, routes) = (Simulator::start(PROVIDER, simulator::sound()).await?, tenants / TENANTS_PER_ROUTE);
+    let (provider, routes) = (Simulator::start(ANY_PORT, simulator::sound()).await?, tenants / TENANTS_PER_ROUTE);
     let route = |number| {
         format!("  - {{ model: 'model-{number}-{}', targets: [{{ provider: main }}] }}\n", ["a", "*"][number % 2])
     };
@@ -77,7 +77,6 @@ async fn crowded(rig: &Rig, tenants: usize) -> Result<[Cost; 5]> {
     let page = async |path| gateway.cost_of(async { gateway.admin(Method::GET, path).await.map(|_| 1) }).await;
     let (metrics, dashboard) = (page("/metrics").await?, page("/admin/dashboard").await?);
     let reload = gateway.cost_of(async { gateway.reload(&config).await.map(|()| 1) }).await?;
-    provider.kill().await;
     Ok([start, call, metrics, dashboard, reload])
 }
 
