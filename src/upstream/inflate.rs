@@ -4,10 +4,13 @@ use std::io::Write;
 
 use bytes::Bytes;
 use flate2::write::MultiGzDecoder;
-use http::header::CONTENT_ENCODING;
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
 
 use super::{Exchange, Failure};
 use crate::config::Size;
+
+/// `Content-Length` is only a claim.
+const MAX_RESERVED_AHEAD: usize = 32 << 20;
 
 pub struct BodyReader {
     exchange: Box<Exchange>,
@@ -42,7 +45,9 @@ impl BodyReader {
     }
 
     pub async fn read_to_end(mut self, limit: Size) -> Result<Bytes, Failure> {
-        let mut body = Vec::new();
+        let announced =
+            self.exchange.head()?.headers.get(CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok());
+        let mut body = Vec::with_capacity(announced.map_or(0, |length: usize| length.min(MAX_RESERVED_AHEAD)));
         while self.read(|piece| body.extend_from_slice(piece)).await? {
             if body.len() > limit.0 {
                 return Err(Failure::TooLarge(limit));

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use wide::u8x16;
+
 use super::string;
 use crate::wire::TextWeight;
 
@@ -81,7 +83,11 @@ impl<'a> Scanner<'a> {
         match first {
             Some(b'"') => self.string().map(drop),
             Some(b'{') => self.object(|scanner, _| scanner.value().map(drop)),
-            Some(b'[') => self.array(|scanner| scanner.value().map(drop)),
+            // An embeddings answer is millions of numbers, which are spared a call each.
+            Some(b'[') => self.array(|scanner| match scanner.peek() {
+                Some(b'-'..=b'9') => scanner.number(),
+                _ => scanner.value().map(drop),
+            }),
             Some(b't') => self.literal(b"true"),
             Some(b'f') => self.literal(b"false"),
             Some(b'n') => self.literal(b"null"),
@@ -171,6 +177,7 @@ impl<'a> Scanner<'a> {
         Ok(self.slice(start..start + extent.length))
     }
 
+    #[inline]
     fn number(&mut self) -> Scanned<()> {
         self.accept(|byte| byte == b'-');
         if !self.accept(|byte| byte == b'0') {
@@ -188,7 +195,13 @@ impl<'a> Scanner<'a> {
 
     #[inline]
     fn digits(&mut self) -> Scanned<()> {
-        let count = self.slice(self.at..self.bytes.len()).iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let rest = self.slice(self.at..self.bytes.len());
+        // A loop would guess wrong at the end of nearly every number.
+        let lane = rest.first_chunk().map(|start| string::within(u8x16::from_array(*start), b'0', b'9'));
+        let count = match lane.map(|digits| digits.to_bitmask().trailing_ones() as usize) {
+            Some(count @ ..16) => count,
+            _ => rest.iter().take_while(|byte| byte.is_ascii_digit()).count(),
+        };
         self.at += count;
         if count == 0 { Err(self.error()) } else { Ok(()) }
     }

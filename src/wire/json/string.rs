@@ -28,7 +28,7 @@ pub fn measure(text: &[u8]) -> Result<Extent, usize> {
 
 /// Works on one bit per byte, so that the common escapes cost no branch.
 fn measure_long(text: &[u8]) -> Result<Extent, usize> {
-    let (mut extent, mut first_is_escaped) = (Extent::default(), 0);
+    let (mut extent, mut first_is_escaped, mut digits_due) = (Extent::default(), 0, 0);
     loop {
         let rest = text.get(extent.length..).unwrap_or_default();
         let block = Block::load(rest);
@@ -39,14 +39,21 @@ fn measure_long(text: &[u8]) -> Result<Extent, usize> {
         extent.non_ascii += (block.bits(|lane| lane) & inside).count_ones() as usize;
 
         let mut unchecked = escaped & inside & !(quotes | backslashes | block.bits(|lane| equal(lane, b'n')));
+        if unchecked | digits_due != 0 {
+            // Python writes all Chinese as `\u` escapes. The digits of the last may run into the next block.
+            let unicode = unchecked & block.bits(|lane| equal(lane, b'u'));
+            let digits = (1..=4).fold(0, |digits, offset| digits | u128::from(unicode) << offset);
+            let wrong = (digits as u64 | digits_due) & !block.bits(hexadecimal);
+            if wrong != 0 {
+                return Err(extent.length + wrong.trailing_zeros() as usize);
+            }
+            extent.unicode_escapes += unicode.count_ones() as usize;
+            (unchecked, digits_due) = (unchecked & !unicode, (digits >> BLOCK) as u64);
+        }
         while unchecked != 0 {
             let at = unchecked.trailing_zeros() as usize;
-            match rest.get(at..) {
-                Some([b't' | b'r' | b'/' | b'b' | b'f', ..]) => {}
-                Some([b'u', a, b, c, d, ..]) if [a, b, c, d].iter().all(|digit| digit.is_ascii_hexdigit()) => {
-                    extent.unicode_escapes += 1;
-                }
-                _ => return Err(extent.length + at),
+            if !matches!(rest.get(at), Some(b't' | b'r' | b'/' | b'b' | b'f')) {
+                return Err(extent.length + at);
             }
             unchecked &= unchecked - 1;
         }
@@ -99,7 +106,18 @@ fn equal(lane: u8x16, byte: u8) -> u8x16 {
 
 #[inline]
 fn control(lane: u8x16) -> u8x16 {
-    lane.min(u8x16::splat(0x1f)).simd_eq(lane)
+    within(lane, 0, 0x1f)
+}
+
+#[inline]
+fn hexadecimal(lane: u8x16) -> u8x16 {
+    within(lane, b'0', b'9') | within(lane | u8x16::splat(0x20), b'a', b'f')
+}
+
+#[inline]
+pub(super) fn within(lane: u8x16, first: u8, last: u8) -> u8x16 {
+    let offset = lane - u8x16::splat(first);
+    offset.min(u8x16::splat(last - first)).simd_eq(offset)
 }
 
 #[cfg(test)]
@@ -114,8 +132,8 @@ mod tests {
         #[test]
         fn agrees_with_serde_across_blocks(
             parts in prop::collection::vec(prop_oneof![
-                30 => r#"[a-z ]{0,20}|(\\\\){1,40}|\\"|\\n|\\t|\\u4eac|京"#,
-                1 => r#"\\|\\x|\\u12|\n|""#,
+                30 => r#"[a-z ]{0,20}|(\\\\){1,40}|\\"|\\n|\\t|(\\u[0-9a-fA-F]{4}){1,14}|京"#,
+                1 => r#"\\|\\x|\\u12|\\u[/0:@G`g]{4}|\\u000\\u0000|\n|""#,
             ], 0..20),
         ) {
             let text = format!("\"{}\" and more", parts.concat());
@@ -125,6 +143,7 @@ mod tests {
             prop_assert_eq!(extent.as_ref().map(|extent| extent.length), expected);
             if let Some(extent) = extent {
                 prop_assert_eq!(extent.non_ascii, text[1..=extent.length].matches('京').count() * 3);
+                prop_assert_eq!(extent.unicode_escapes, text[1..=extent.length].replace(r"\\", "").matches(r"\u").count());
             }
         }
     }
