@@ -21,6 +21,10 @@ const ENGLISH: &str = "I ordered 2 lamps on 14 March, and the follow-up said \"s
     you look into it and tell me whether they will be here before the weekend? If not, please send the money back.\n";
 const CHINESE: &str = "我在3月14日订购了两盏台灯，通知说已经发货，但到现在还没有收到。请帮忙查一下周末之前能不能送到，如果不能，请退款。\n";
 
+/// As in the binary.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let (script, redact) = (compile("script: { file: plugins/simplest.luau }")?, compile("redact")?);

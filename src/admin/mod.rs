@@ -52,10 +52,10 @@ impl Admin {
             ("GET" | "HEAD", "/readyz") => cache::readiness(&pipeline).and(health::readiness(*self.stopping.borrow())),
             ("GET", "/metrics") => {
                 usage::update_budget_metrics(&pipeline).await;
-                health::metrics(&pipeline)
+                aside(pipeline, health::metrics).await
             }
             ("GET", path) if let Some(file) = dashboard::file(path) => Ok(file),
-            ("GET", "/admin/dashboard") => dashboard::data(&pipeline),
+            ("GET", "/admin/dashboard") => aside(pipeline, dashboard::data).await,
             ("POST", "/admin/reload") => control::reload(&self.reloads).await,
             ("GET", "/admin/switches") => control::switches(&pipeline),
             (method @ ("PUT" | "DELETE"), path) if let Some(name) = path.strip_prefix("/admin/switches/") => {
@@ -87,6 +87,13 @@ impl ServeHttp for Admin {
             response
         })
     }
+}
+
+/// Off the request threads: with ten thousand tenants, gathering the metrics would stall streams noticeably.
+async fn aside(pipeline: Arc<Pipeline>, make: fn(&Pipeline) -> Reply) -> Reply {
+    let failed =
+        |_| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "stopping", "The gateway is stopping. Use another.");
+    tokio::task::spawn_blocking(move || make(&pipeline)).await.map_err(failed)?
 }
 
 /// Hashes are compared, so the time taken tells nothing about the key.

@@ -206,9 +206,9 @@ fn invert_auxiliary(terms: &mut Vec<Term>) {
         || opens(from(terms, 1 + subject), "do|does|did not")
     {
         terms.get_mut(1..subject + 2).unwrap_or_default().rotate_right(1);
-    } else if opens(from(terms, 1), "i|you|we|they|people") && terms.get(2).is_some_and(is_content) {
-        terms.splice(1..1, words("do"));
-    } else if lacks_auxiliary && subject > 1 && terms.last().is_some_and(Term::is_plain_word) {
+    } else if opens(from(terms, 1), "i|you|we|they|people") && terms.get(2).is_some_and(is_content)
+        || lacks_auxiliary && subject > 1 && terms.last().is_some_and(Term::is_plain_word)
+    {
         terms.splice(1..1, words("do"));
     }
 }
