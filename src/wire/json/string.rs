@@ -29,6 +29,10 @@ pub fn measure(text: &[u8]) -> Result<Extent, usize> {
 /// Works on one bit per byte, so that the common escapes cost no branch.
 fn measure_long(text: &[u8]) -> Result<Extent, usize> {
     let (mut extent, mut first_is_escaped, mut digits_due) = (Extent::default(), 0, 0);
+    // Base64 stays in this loop. In prose, asking again after the first escape costs more than it saves.
+    while Block::load(text.get(extent.length..).unwrap_or_default()).is_plain() {
+        extent.length += BLOCK;
+    }
     loop {
         let rest = text.get(extent.length..).unwrap_or_default();
         let block = Block::load(rest);
@@ -92,6 +96,13 @@ impl Block {
         Self(std::array::from_fn(|lane| u8x16::from_array(lanes[lane])))
     }
 
+    /// Whether it is ASCII with no quote, backslash or control character.
+    #[inline]
+    fn is_plain(&self) -> bool {
+        let odd = |lane: u8x16| equal(lane, b'"') | equal(lane, b'\\') | control(lane) | lane;
+        self.0.iter().fold(u8x16::splat(0), |found, lane| found | odd(*lane)).to_bitmask() == 0
+    }
+
     /// The top bit of each byte of what `test` gives.
     #[inline]
     fn bits(&self, test: impl Fn(u8x16) -> u8x16) -> u64 {
@@ -132,7 +143,7 @@ mod tests {
         #[test]
         fn agrees_with_serde_across_blocks(
             parts in prop::collection::vec(prop_oneof![
-                30 => r#"[a-z ]{0,20}|(\\\\){1,40}|\\"|\\n|\\t|(\\u[0-9a-fA-F]{4}){1,14}|京"#,
+                30 => r#"[a-z ]{0,20}|[a-z]{60,70}|(\\\\){1,40}|\\"|\\n|\\t|(\\u[0-9a-fA-F]{4}){1,14}|京"#,
                 1 => r#"\\|\\x|\\u12|\\u[/0:@G`g]{4}|\\u000\\u0000|\n|""#,
             ], 0..20),
         ) {
