@@ -51,7 +51,7 @@ pub struct Candidate {
     pub fused: f32,
     /// The reranker's log-odds.
     pub rerank: Option<f32>,
-    /// The reranker does not know its language, and so has no say in its rank or its relevance.
+    /// The reranker does not know its language, and so has no say in its relevance.
     is_foreign: bool,
     overlap: Overlap,
 }
@@ -83,14 +83,10 @@ pub struct Retrieval {
 }
 
 impl Retrieval {
-    /// Those that were reranked go first: the others' scores are on another scale. A foreign one keeps its place.
+    /// Those that were reranked go first: the others' scores are on another scale.
     pub(super) fn sort(&mut self) {
-        let (foreign, rest): (Vec<_>, Vec<_>) =
-            self.candidates.drain(..).enumerate().partition(|(_, candidate)| candidate.is_foreign);
-        self.candidates.extend(rest.into_iter().map(|(_, candidate)| candidate));
         let by_rerank = |candidate: &Candidate| candidate.rerank.is_some();
         self.candidates.sort_by(|a, b| by_rerank(b).cmp(&by_rerank(a)).then(b.score().total_cmp(&a.score())));
-        foreign.into_iter().for_each(|(place, candidate)| self.candidates.insert(place, candidate));
     }
 }
 

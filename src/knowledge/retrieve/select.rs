@@ -141,10 +141,10 @@ mod tests {
     }
 
     #[test]
-    fn a_chunk_that_the_reranker_cannot_read_keeps_its_place() {
+    fn a_chunk_that_the_reranker_cannot_read_stays_behind_those_that_it_accepts() {
         let mut found = retrieval(&[(0.4, 0.3, None), (0.3, 0.3, Some(-9.0)), (0.3, 0.3, Some(2.0))]);
         found.candidates[0].is_foreign = true;
         found.sort();
-        assert_eq!(relevant(&found), [0, 2]);
+        assert_eq!(relevant(&found), [2, 0]);
     }
 }
