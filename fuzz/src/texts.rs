@@ -17,7 +17,8 @@ use zip::write::SimpleFileOptions;
 
 use crate::wire::assert_json;
 
-const PLUGINS: &str = "providers: { main: { url: 'http://localhost/v1' } }\nplugins: [redact]";
+const PLUGINS: &str =
+    "providers: { main: { url: 'http://localhost/v1' } }\nplugins: [redact, compress: { max_tokens: 200 }]";
 
 pub fn configuration(input: &[u8]) {
     let source = String::from_utf8_lossy(input);
