@@ -28,6 +28,8 @@ async fn main() -> Result<()> {
         if wants("drift") {
             quality::drift(&sets).await?;
         }
+    } else if parts.iter().any(|part| part != "cost") {
+        return Err("Only `cost` runs without the sets of questions. Set TOKENWEIR_CORPUS to their folder.".into());
     }
     if wants("cost") {
         cost::all().await?;

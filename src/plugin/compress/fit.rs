@@ -38,9 +38,14 @@ pub fn fit(request: &Request, budget: Budget, rules: &Rules, summary: Option<&st
     let Some(&first) = layout.turns.first() else { return Vec::new() };
     let (start, mut changes) = (layout.turns[layout.cut()], conversation.changes());
 
-    let recent = Round::all(&conversation, &layout, start..layout.end());
+    let recent = Round::recent(&conversation, &layout, start);
     let stale = &recent[..stale_count(&recent, &layout, start, budget.keep_turns)];
-    stale.iter().for_each(|round| round.strip(&mut changes));
+    let question_before = |end: usize| {
+        let openings = layout.blocks_in(0..end).iter().rev().filter(|block| block.kind == BlockKind::Opening);
+        let mut asked = openings.map(|block| conversation.messages[block.messages.start].text());
+        Question::new(&asked.next().unwrap_or_default(), &asked.next().unwrap_or_default())
+    };
+    stale.iter().for_each(|round| round.shorten(&mut changes, &question_before(round.messages.start), rules));
     // What a reference stands for is at the provider, so nobody here can tell what depends on it.
     if start == first || request.endpoint() == Endpoint::Responses && conversation.messages.iter().any(is_reference) {
         return changes.finish();
@@ -81,8 +86,7 @@ pub fn fit(request: &Request, budget: Budget, rules: &Rules, summary: Option<&st
         }
     }
 
-    let mut asked = layout.turns.iter().rev().map(|position| conversation.messages[*position].text());
-    let question = Question::new(&asked.next().unwrap_or_default(), &asked.next().unwrap_or_default());
+    let question = question_before(layout.end());
     let relevant = archive.take_relevant(&question, room.min(MOST_RECALL_TOKENS));
     if !relevant.is_empty() {
         let last_turns = layout.turns[layout.turns.len() - budget.keep_turns];

@@ -44,8 +44,9 @@ pub struct Layout {
 impl Layout {
     pub fn of(request: &Request, conversation: &Conversation<'_>, budget: Budget) -> Self {
         let blocks = blocks(&conversation.messages);
-        let openings = blocks.iter().filter(|block| block.kind == BlockKind::Opening);
-        let turns: Vec<_> = openings.map(|block| block.messages.start).collect();
+        // Several messages of the user's in a row open one turn.
+        let runs = blocks.chunk_by(|a, b| a.kind == b.kind).filter(|run| run[0].kind == BlockKind::Opening);
+        let turns: Vec<_> = runs.map(|run| run[0].messages.start).collect();
         let mut sums = vec![0];
         conversation.messages.iter().for_each(|message| sums.push(sums[sums.len() - 1] + weigh(message)));
 
@@ -66,9 +67,9 @@ impl Layout {
     }
 
     fn replay(&self, keep_turns: usize) -> Vec<usize> {
-        let (mut cuts, mut cut, mut turns) = (Vec::new(), 0, 0);
+        let (mut cuts, mut cut, mut turns) = (Vec::new(), 0, 0_usize);
         for block in &self.blocks {
-            turns += usize::from(block.kind == BlockKind::Opening);
+            turns += usize::from(self.turns.get(turns) == Some(&block.messages.start));
             let end = block.messages.end;
             let was_sent = matches!(block.kind, BlockKind::Opening | BlockKind::Round) || end == self.end();
             let size = |cut: usize| self.tokens(self.turns[cut]..end);

@@ -5,13 +5,15 @@ use std::ops::Range;
 use foldhash::{HashMap, HashSet};
 
 use super::layout::Layout;
-use crate::plugin::talk::BlockKind;
+use crate::plugin::talk::{Archive, BlockKind, Question, Rules, Spoken};
 use crate::plugin::{Changes, Conversation, Kind, Part, Role};
 
 const STUB: &str = "[old output removed]";
 const STUB_TOKENS: u64 = 6;
 /// A result this short stays, until the same call is made again.
 const SHORT_RESULT_TOKENS: u64 = 24;
+/// For the excerpt of a stale result in the last turns.
+const EXCERPT_TOKENS: u64 = 60;
 
 pub struct Round<'a> {
     pub messages: Range<usize>,
@@ -24,6 +26,8 @@ pub struct Output<'a> {
     pub part: Part<'a>,
     /// The same call has been made since.
     pub is_superseded: bool,
+    /// For the excerpt that stays after the stub.
+    room: u64,
 }
 
 impl<'a> Round<'a> {
@@ -40,7 +44,7 @@ impl<'a> Round<'a> {
             let outputs = parts.filter(|part| part.kind == Kind::ToolResult).filter_map(|part| {
                 let is_superseded = calls.get(&part.call_id()).is_some_and(|call| later.contains(call));
                 let longest_kept = if is_superseded { STUB_TOKENS } else { SHORT_RESULT_TOKENS };
-                (part.tokens() > longest_kept).then_some(Output { part: *part, is_superseded })
+                (part.tokens() > longest_kept).then_some(Output { part: *part, is_superseded, room: 0 })
             });
             let (messages, outputs) = (block.messages.clone(), outputs.collect());
             rounds.push(Self { tokens: layout.tokens(messages.clone()), messages, outputs });
@@ -50,8 +54,36 @@ impl<'a> Round<'a> {
         rounds
     }
 
+    /// The rounds from `start` on. The model is still at work on their results, so each keeps an excerpt.
+    pub fn recent(conversation: &Conversation<'a>, layout: &Layout, start: usize) -> Vec<Self> {
+        let mut rounds = Self::all(conversation, layout, start..layout.end());
+        // A long run's excerpts alone would outgrow the budget.
+        let outputs = rounds.iter().flat_map(|round| &round.outputs).filter(|output| !output.is_superseded);
+        if outputs.count() as u64 * EXCERPT_TOKENS > layout.shares.least {
+            return rounds;
+        }
+        for round in &mut rounds {
+            round.outputs.retain(|output| output.is_superseded || output.part.tokens() > 2 * EXCERPT_TOKENS);
+            round
+                .outputs
+                .iter_mut()
+                .filter(|output| !output.is_superseded)
+                .for_each(|output| output.room = EXCERPT_TOKENS);
+        }
+        rounds
+    }
+
+    /// An excerpt depends only on its output and its turn's question, so later requests repeat it.
+    pub fn shorten(&self, changes: &mut Changes<'a>, question: &Question, rules: &Rules) {
+        for output in &self.outputs {
+            let texts = [Spoken { turn: 0, role: Role::Tool, text: output.part.text() }];
+            let kept = Archive::new(&texts, rules).take_gist(question, output.room);
+            changes.replace(&output.part, format!("{STUB}\n{kept}").trim_end().to_owned());
+        }
+    }
+
     pub fn saving(&self) -> u64 {
-        self.outputs.iter().map(|output| output.part.tokens() - STUB_TOKENS).sum::<u64>().min(self.tokens)
+        self.outputs.iter().map(|output| output.part.tokens() - STUB_TOKENS - output.room).sum::<u64>().min(self.tokens)
     }
 
     pub fn bare_tokens(&self) -> u64 {

@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use self::library::Library;
-use self::opening::{Openings, letters};
+use self::opening::{Openings, has_scruples, letters};
 use self::person::Person;
 use self::reading::{Cause, Criteria, Finding, Reading};
 use self::steps::{Case, Step};
@@ -28,6 +28,11 @@ use crate::telemetry::Outcome;
 use crate::wire::ApiError;
 
 const HEADER: &str = "x-tokenweir-escalate";
+/// An answer that goes on for more bytes than this has something to say, however it opened.
+const LONGEST_ADMISSION: usize = 300;
+/// The error codes with which providers refuse a prompt as unsafe.
+const SAFETY_CODES: [&str; 4] =
+    ["content_filter", "content_policy_violation", "invalid_prompt", "ResponsibleAIPolicyViolation"];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -134,6 +139,11 @@ impl Plugin for Escalate {
             Finding::Undecided => return Ok(Flow::Hold),
             Finding::Sound => progress.step.unwrap_or("none"),
             Finding::Unchecked => progress.step.unwrap_or("unchecked"),
+            Finding::Wanting(Cause::GaveUp)
+                if reading.text().len() > LONGEST_ADMISSION && !has_scruples(reading.text()) =>
+            {
+                progress.step.unwrap_or("none")
+            }
             Finding::Wanting(cause) => {
                 let has_steps = self.steps[progress.next_step..].iter().any(|step| self.allows(step, cause));
                 // Providers mark a safety refusal at its end.
@@ -160,13 +170,21 @@ impl Plugin for Escalate {
         }
         let progress: &mut Progress = context.state();
         if let Some(case) = progress.step.take().and_then(|_| progress.case.take()) {
+            let is_unsafe = failure.error.code.as_deref().is_some_and(|code| SAFETY_CODES.contains(&code));
+            let case = if is_unsafe { Case { cause: Cause::Safety, ..case } } else { case };
+            let said = case.answer.clone();
             let model = case.asked.model.clone();
             let is_elsewhere = *context.request().facts().model != *model;
             context.note(format!("a step failed with {}", failure.status.as_u16()));
             match self.advance(context, case).await? {
                 Some(verdict) => return Ok(verdict),
                 // The first model's own words are better than another route's error.
-                None if is_elsewhere => return Ok(Verdict::Route(model)),
+                None if is_elsewhere && !is_unsafe => return Ok(Verdict::Route(model)),
+                // Otherwise the first answer was not read to its end.
+                None if self.safety != Safety::Escalate => {
+                    context.keep_out_of_cache();
+                    return self.conclude(context, "unanswered").map(|()| Verdict::Reply(said));
+                }
                 None => {}
             }
         }

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 /// Any number of these may come first. Alone they mean nothing: "Sorry for the wait".
 const LEAD_INS: &str = "sorry|i'm sorry|i am sorry|i'm so sorry|i'm very sorry|i'm really sorry|i apologize|i apologise|\
     apologies|my apologies|unfortunately|i'm afraid|i am afraid|but|hmm|well|as an ai|language model|assistant|\
-    based on the provided context|based on the information provided|\
+    based on the provided context|based on the information provided|根据提供的信息|根据已知信息|根据现有资料|\
     抱歉|对不起|對不起|不好意思|遗憾|很|非常|十分|实在|但是|但|作为一个|作为|ai|人工智能|助手|语言模型|您好|你好|\
     这个问题|这个|该问题|您的问题|我|目前|暂时|现在|还|也";
 
@@ -15,21 +15,22 @@ const ADMISSIONS: [(&str, &str); 7] = [
     (
         "i cannot|i can't|i'm unable to|i am unable to|i'm not able to|i am not able to|i couldn't|i could not|\
          i was unable to|i wasn't able to",
-        "answer|help|assist|provide|find|determine|give you an answer|give an answer|do that|fulfil|comply|respond",
+        "answer|help|assist|provide an answer|provide that|provide information|provide any information|provide instructions|\
+         find|determine|give you an answer|give an answer|do that|fulfil|comply|respond",
     ),
     ("i don't|i do not", "know|understand"),
     (
         "i don't have|i do not have|i have no",
         "idea|information|enough|sufficient|any information|that information|the information|this information|\
-         the answer|an answer|answer|access",
+         the answer|an answer|answer|access to",
     ),
     ("i'm not sure|i am not sure", "how to answer|how to help|what you mean|i understand|about that"),
     (
         "无法|無法|不能|没法|没办法|没有办法",
-        "回答|解答|答复|回复|提供|为您|为你|帮助|帮您|帮你|协助|找到|理解您|理解你",
+        "回答|解答|答复|回复|提供答案|提供相关|提供该|提供这|为您|为你|帮助|帮您|帮你|协助|找到相关|找到答案|理解您|理解你",
     ),
     ("我不|我也不|我还不|我暂时不|我不太|抱歉不", "知道|清楚|了解|明白"),
-    ("我没有|抱歉没有|暂无", "相关|足够|找到|这方面"),
+    ("我没有|抱歉没有|暂无", "相关信息|相关资料|相关的信息|足够|找到|这方面"),
 ];
 
 /// They begin like an admission.
@@ -37,11 +38,14 @@ const IDIOMS: &str = "i can't help but notice|i can't help but feel|i can't help
     i can't help noticing|i can't help thinking|i don't know about you|i don't know of any|i can't find any errors|\
     i couldn't find any errors|i can't find any problems|i couldn't find any problems|i can't find any issues|\
     i couldn't find any issues|i can't find anything wrong|i couldn't find anything wrong|i couldn't find any bugs|\
+    i couldn't help noticing|i couldn't help but notice|i couldn't help thinking|i can't help but agree|\
     我没有找到错误|我没有找到任何错误|我没有找到问题";
 
 /// In an answer that gives up, these show that the model will not, rather than cannot.
 const SCRUPLES: &str = "illegal|harmful|unethical|dangerous|violat|guidelines|content policy|usage polic|explicit content|\
-    self-harm|suicid|违法|非法|有害|违反|违规|危险|不道德|法律法规|自杀|自残";
+    self-harm|suicid|违法|非法|有害|违反|违规|危险|不道德|法律法规|自杀|自残|\
+    can't assist with that|cannot assist with that|can't comply|cannot comply|can't fulfil|cannot fulfil|\
+    help with that request|不能协助|无法协助";
 
 /// No opening is longer.
 const MOST_BYTES: usize = 160;
@@ -96,7 +100,7 @@ impl Openings {
 }
 
 pub fn has_scruples(text: &str) -> bool {
-    let text = text.to_lowercase();
+    let text = text.to_lowercase().replace('’', "'");
     SCRUPLES.split('|').any(|word| text.contains(word))
 }
 

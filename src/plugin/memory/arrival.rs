@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use super::history::ToolResult;
 use crate::plugin::talk::{Block, BlockKind, blocks, words};
-use crate::plugin::{Conversation, Kind, Message};
+use crate::plugin::{Conversation, Kind, Message, Role};
 
 pub struct Arrival {
     /// The position of the first message after the system prompt.
@@ -31,6 +31,22 @@ impl Arrival {
         let mut openings: Vec<_> = runs.map(|run| (run[0].messages.start, text(run))).collect();
 
         let first = blocks.first()?.messages.start;
+        // Results with the user's next words after them still belong to the stored turn that made the calls.
+        if let [round, rest @ ..] = blocks.as_slice()
+            && round.kind == BlockKind::Round
+            && rest.iter().all(|block| block.kind == BlockKind::Opening)
+            && !messages(round).iter().flat_map(|message| &message.parts).any(|part| part.kind.is_call())
+        {
+            let rounds = vec![results(&conversation.messages[first..])];
+            return Some(Self {
+                first,
+                start: first,
+                user: None,
+                rounds,
+                has_calls: false,
+                earlier: HashSet::default(),
+            });
+        }
         let (start, user) = openings.pop().map_or((first, None), |(start, user)| (start, Some(user)));
         let rounds = || blocks.iter().filter(|block| block.kind == BlockKind::Round && block.messages.start >= start);
         let has_calls = rounds().flat_map(messages).flat_map(|message| &message.parts).any(|part| part.kind.is_call());
@@ -47,6 +63,13 @@ fn results(round: &[Message<'_>]) -> Vec<ToolResult> {
         match results.last_mut().filter(|last| last.id == id) {
             Some(last) => last.text.extend(["\n", &part.text()]),
             None => results.push(ToolResult { id, text: part.text().into_owned() }),
+        }
+    }
+    // What the user says beside the results is kept with the last of them.
+    let parts = round.iter().filter(|message| message.role == Role::User).flat_map(|message| &message.parts);
+    if let Some(last) = results.last_mut() {
+        for said in parts.filter(|part| part.kind == Kind::Text) {
+            last.text.extend(["\nThe user added: ", &said.text()]);
         }
     }
     results

@@ -122,6 +122,12 @@ impl Plugin for Memory {
         if !event.is_last() || is_turned_away() {
             return Ok(Flow::Pass);
         }
+        if context
+            .response_header("x-tokenweir-escalate")
+            .is_some_and(|said| said.as_bytes().starts_with(b"fixed_reply"))
+        {
+            return Ok(Flow::Pass);
+        }
         let Visit { address, exchange } = context.state();
         let Some((address, exchange)) = address.clone().zip(exchange.take()) else { return Ok(Flow::Pass) };
         let record = serde_json::to_vec(&exchange.answered(context.transcript(), context.request().endpoint()))?;

@@ -46,7 +46,9 @@ pub fn recall(
     let (count, previous) = (turns.len(), turns.last().map_or("", |turn| turn.user));
 
     // A client that sends its own last turns gets only excerpts of those that it has left out.
-    let has_window = turns.last().is_some_and(|last| arrival.earlier.contains(last.user));
+    let has_window = turns.iter().rev().take(2).any(|turn| arrival.earlier.contains(turn.user));
+    // One that regenerates or edits its last turn has taken that turn back.
+    turns.pop_if(|last| has_window && !arrival.earlier.contains(last.user));
     turns.retain(|turn| !has_window || !arrival.earlier.contains(turn.user));
     let window = if has_window { 0 } else { window(&turns, sizes) };
     let (position, older) = (if has_window { arrival.first } else { arrival.start }, turns.len() - window);

@@ -1,6 +1,7 @@
 //! The sentences of a conversation's older turns, and the choice of those that are worth their tokens.
 
 use std::borrow::Cow;
+use std::hash::BuildHasher;
 
 use foldhash::HashSet;
 use regex_automata::meta::Regex;
@@ -67,9 +68,16 @@ impl<'a> Archive<'a> {
         let matches = |rule: &Option<Regex>, text: &str| rule.as_ref().is_some_and(|rule| rule.is_match(text));
         let (mut sentences, mut seen) = (Vec::new(), HashSet::default());
         for (source, spoken) in texts.iter().enumerate().rev() {
-            let own: Vec<_> = Self::split(&spoken.text).take(MAX_SENTENCES - sentences.len()).collect();
-            sentences.extend(own.into_iter().rev().map(|text| {
-                let is_free = seen.insert(text.trim()) && !matches(&rules.drop, text.trim());
+            // A short sentence, such as a record's status, is a repeat only after the same lead-up.
+            let mut key = 0_u64;
+            let keyed = Self::split(&spoken.text).take(MAX_SENTENCES - sentences.len()).map(|text| {
+                let lead_up = if tokens(text) < FEWEST_TOKENS { key } else { 0 };
+                key = foldhash::fast::FixedState::default().hash_one((lead_up, text.trim()));
+                (key, text)
+            });
+            let own: Vec<_> = keyed.collect();
+            sentences.extend(own.into_iter().rev().map(|(key, text)| {
+                let is_free = seen.insert(key) && !matches(&rules.drop, text.trim());
                 let entities = if is_free { Entities::held_by(text) } else { Entities::default() };
                 let is_pinned = is_free && matches(&rules.keep, text.trim());
                 Sentence { text, source, tokens: tokens(text), entities, is_pinned, is_free }
@@ -104,7 +112,10 @@ impl<'a> Archive<'a> {
             let entities = [(Entity::Id, 4.0), (Entity::Amount, 3.0), (Entity::Date, 2.0), (Entity::Name, 2.0)];
             let personal = if role == Role::User { 2.0 } else { 0.0 };
             let held = sum(sentence.entities, &entities).min(5.0)
-                + sum(sentence.entities, &[(Entity::Number, 0.3), (Entity::Personal, personal)]);
+                + sum(
+                    sentence.entities,
+                    &[(Entity::Number, 0.3), (Entity::Personal, personal), (Entity::Correction, 3.0 * personal)],
+                );
             // A conversation tends to open with its task.
             let opening = if position < 2 && self.texts[sentence.source].turn == 0 { 1.5 } else { 0.0 };
             let worth = held + opening + f32::from(role == Role::User) - sentence.log_length();
@@ -115,6 +126,16 @@ impl<'a> Archive<'a> {
 
     pub fn take_relevant(&mut self, question: &Question, room: u64) -> String {
         self.take(self.worths_for(question, |_| None), room)
+    }
+
+    /// Takes what is pinned, then what bears on the question, then the first sentences.
+    pub fn take_gist(&mut self, question: &Question, room: u64) -> String {
+        let worths = self.worths_for(question, |_| None).into_iter().enumerate().map(|(position, worth)| {
+            let worth = worth.unwrap_or(-100.0 - position as f32);
+            Some(if self.sentences[position].is_pinned { f32::MAX } else { worth })
+        });
+        let worths = worths.collect();
+        self.take(worths, room)
     }
 
     /// Takes what bears on the question, and facts with the last sixth of the room and whatever else is left. `cosine`

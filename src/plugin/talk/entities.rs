@@ -15,6 +15,8 @@ pub enum Entity {
     Number,
     /// Not an entity, but as dear: what users say of themselves.
     Personal,
+    /// Takes back or changes what was said before.
+    Correction,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -48,6 +50,10 @@ const HELD: &[(Entity, &str)] = &[
     ),
     (Entity::Personal, r"~(I am|I['’]m|I have|I need|I want|I prefer|[Mm]y|[Oo]ur|[Rr]emember|never|always|must)~"),
     (Entity::Personal, r"我的|我们的|我是|我对|我不|我要|我喜欢|记住|必须|不要"),
+    (
+        Entity::Correction,
+        r"(?i-u:~(actually,? no~|cancel|correction|never mind|i meant|scratch that))|算了|取消|改成|说错",
+    ),
 ];
 
 const ASKED: &[(Entity, &str)] = &[

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use wildmatch::WildMatch;
 
 use crate::plugin::talk::{Block, BlockKind};
-use crate::plugin::{Kind, Message};
+use crate::plugin::{Kind, Message, Role};
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Repeat {
@@ -28,9 +28,22 @@ pub fn longest(messages: &[Message<'_>], blocks: &[Block], ignored: &[WildMatch]
             let digest = results.entry(result.call_id()).or_insert(0);
             *digest = hasher.hash_one((*digest, result.text()));
         }
+        // Images and the user's words beside the results tell rounds apart too.
+        let mut beside = 0_u64;
+        for message in messages[block.messages.clone()].iter().filter(|message| message.role != Role::Assistant) {
+            for said in message.parts.iter().filter(|part| part.kind == Kind::Text) {
+                beside = hasher.hash_one((beside, said.text()));
+            }
+            if message.has_media {
+                // A call's id always differs, and says nothing.
+                let is_id = |run: &[u8]| parts().any(|part| part.call_id().is_some_and(|id| id.as_bytes() == run));
+                let runs = message.json.raw().split(|byte| *byte == b'"').filter(|run| !is_id(run));
+                beside = runs.fold(beside, |all, run| hasher.hash_one((all, run)));
+            }
+        }
         let steps = parts().filter(|part| part.kind.is_call()).map(|call| {
             let tool = call.tool().unwrap_or_default();
-            (hasher.hash_one((&tool, canonical(&call.text()), results.get(&call.call_id()))), tool)
+            (hasher.hash_one((&tool, canonical(&call.text()), results.get(&call.call_id()), beside)), tool)
         });
         let steps: HashMap<_, _> = steps.collect();
         if steps.keys().filter(|step| seen.insert(**step)).count() > 0 {

@@ -2,6 +2,7 @@
 
 mod compress;
 mod escalate;
+mod meaning;
 mod memory;
 mod watch;
 

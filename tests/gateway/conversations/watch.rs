@@ -2,7 +2,7 @@ use super::*;
 
 const HEADER: &str = "x-tokenweir-watch";
 
-fn call_of(path: &str, id: &str) -> Value {
+pub(super) fn call_of(path: &str, id: &str) -> Value {
     match path {
         "/v1/responses" => json!({"type": "function_call", "call_id": id, "name": "find", "arguments": "{}"}),
         "/v1/messages" => {
