@@ -14,6 +14,8 @@ pub struct Settings {
     pub paths: Vec<PathBuf>,
     pub exclude: Vec<String>,
     pub index: PathBuf,
+    /// Where bases keep their indexes by default.
+    pub stores: Option<PathBuf>,
     pub tenants: Option<Vec<String>>,
     pub enabled: bool,
     pub embedder: Option<ModelSource>,
@@ -59,6 +61,7 @@ impl Settings {
             index: index.ok_or_else(|| place.error("there is no folder for the index. Set `state_dir` or `index`."))?,
             tenants: base.tenants.as_ref().map(|tenants| tenants.iter().map(|tenant| tenant.value.clone()).collect()),
             enabled: base.enabled,
+            stores: config.state_folder().map(|state| state.join("knowledge")),
             embedder: model(base.embedder.as_ref(), DEFAULT_EMBEDDER)?,
             rerank: match &base.rerank {
                 Some(KnowledgeReranker::Route(by)) => Rerank::Route(Self::routed(config, &by.route)?),
@@ -72,7 +75,17 @@ impl Settings {
     }
 
     pub fn all(config: &Config) -> Result<Vec<Self>, ConfigError> {
-        config.knowledge.keys().map(|name| Self::of(config, &Located::new(name.clone()))).collect()
+        let mut all = Vec::<Self>::new();
+        for (name, base) in config.knowledge.iter() {
+            let settings = Self::of(config, &Located::new(name.clone()))?;
+            if let Some(other) = all.iter().find(|other| other.index == settings.index) {
+                return Err(base
+                    .place
+                    .error(format!("the base `{}` has the same `index`. Give each its own.", other.name)));
+            }
+            all.push(settings);
+        }
+        Ok(all)
     }
 
     /// The local models of all of a configuration's bases.

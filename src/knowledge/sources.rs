@@ -20,6 +20,8 @@ pub struct Sources {
     pub files: BTreeMap<String, PathBuf>,
     /// Files and folders that could not be looked at, with the cause.
     pub unreadable: Vec<(String, String)>,
+    /// Symbolic links that are not followed, because they leave the base.
+    pub outward_links: Vec<String>,
     /// Files that are no kind of document.
     pub ignored: usize,
 }
@@ -33,14 +35,28 @@ impl Sources {
                 settings.name
             )));
         }
-        let excluded: Vec<_> = settings.exclude.iter().map(|pattern| WildMatch::new(pattern)).collect();
-        let index = fs::canonicalize(&settings.index).ok();
+        let excluded: Vec<_> =
+            settings.exclude.iter().map(|pattern| WildMatch::new(pattern.trim_end_matches('/'))).collect();
+        let stores: Vec<_> = settings.stores.iter().chain([&settings.index]).flat_map(fs::canonicalize).collect();
+        // Another base's index may be for other tenants.
+        let is_store = |folder: &Path| {
+            let has = |name: &str| folder.join(name).exists();
+            has("chunks.offsets")
+                || (has(".lock") && has("current"))
+                || fs::canonicalize(folder).is_ok_and(|folder| stores.contains(&folder))
+        };
+        let roots: Vec<_> = settings.paths.iter().flat_map(fs::canonicalize).collect();
+        let leads_out = |entry: &DirEntry| {
+            entry.path_is_symlink()
+                && !fs::canonicalize(entry.path())
+                    .is_ok_and(|to| roots.iter().any(|root| to.starts_with(root)) && !to.ancestors().any(is_store))
+        };
         let common = common_folder(&settings.paths);
         let name_of = |path: &Path| path.strip_prefix(common).unwrap_or(path).to_string_lossy().into_owned();
         // Word keeps a `~$` file beside an open document.
         let is_hidden = |entry: &DirEntry| {
             let name = entry.file_name().to_string_lossy();
-            let is_index = || entry.file_type().is_dir() && fs::canonicalize(entry.path()).ok() == index;
+            let is_index = || entry.file_type().is_dir() && is_store(entry.path());
             entry.depth() > 0 && (name.starts_with('.') || name.starts_with("~$") || is_index())
         };
         let mut sources = Self::default();
@@ -57,10 +73,31 @@ impl Sources {
                 }
                 return Err(Error(format!("cannot read {}: {cause}. Check the base's `paths`.", root.display())));
             }
-            for entry in WalkDir::new(root).follow_links(true).into_iter().filter_entry(|entry| !is_hidden(entry)) {
-                let name = name_of(entry.as_ref().map_or_else(|error| error.path().unwrap_or(root), DirEntry::path));
+            if fs::read_dir(root).is_ok_and(|mut entries| entries.next().is_none()) {
+                return Err(Error(format!(
+                    "{} is empty, with no readable document. Mount it, or take it out of `paths`.",
+                    root.display()
+                )));
+            }
+            // Also below its own root, since names change when a path is added.
+            let is_excluded = |path: &Path| {
+                let names = [common, root.as_path()].into_iter().filter_map(|top| path.strip_prefix(top).ok());
+                names
+                    .flat_map(Path::ancestors)
+                    .any(|part| excluded.iter().any(|glob| glob.matches(&part.to_string_lossy())))
+            };
+            let mut walk = WalkDir::new(root).follow_links(true).into_iter().filter_entry(|entry| !is_hidden(entry));
+            while let Some(entry) = walk.next() {
+                let path = entry.as_ref().map_or_else(|error| error.path().unwrap_or(root), DirEntry::path);
+                let (name, is_left_out) = (name_of(path), is_excluded(path));
                 match entry {
-                    _ if excluded.iter().any(|pattern| pattern.matches(&name)) => {}
+                    _ if is_left_out => {}
+                    Ok(entry) if entry.depth() > 0 && leads_out(&entry) => {
+                        if entry.file_type().is_dir() {
+                            walk.skip_current_dir();
+                        }
+                        sources.outward_links.push(name);
+                    }
                     Err(error) => sources.unreadable.push((name, error.to_string())),
                     Ok(entry) if !entry.file_type().is_file() => {}
                     Ok(entry) if is_document(entry.path()) => drop(sources.files.insert(name, entry.into_path())),

@@ -31,9 +31,12 @@ pub struct Report {
 
 /// Makes a new version and switches to it. `embedder` is the one that `settings` names. It blocks, on every core.
 pub fn build(settings: &Settings, embedder: Option<&Embedder>, progress: &ProgressBar) -> Result<Report> {
-    let Sources { files, unreadable, ignored } = Sources::scan(settings)?;
+    let Sources { files, mut unreadable, outward_links, ignored } = Sources::scan(settings)?;
+    let outward = "it is a link out of the base; add its target to `paths`";
+    unreadable.extend(outward_links.into_iter().map(|name| (name, outward.to_owned())));
     let store = Store::new(&settings.index);
     let mut writer = Writer::create(&store, settings, embedder)?;
+    claim(settings)?;
     writer.progress = progress.clone();
     progress.set_length(files.values().flat_map(fs::metadata).map(|file| file.len()).sum());
 
@@ -41,6 +44,8 @@ pub fn build(settings: &Settings, embedder: Option<&Embedder>, progress: &Progre
     let previous = previous.as_ref().filter(|previous| {
         previous.manifest.embedder.as_ref().map(|model| model.identity.as_str()) == embedder.map(Embedder::identity)
     });
+    // Nothing is taken from a damaged version.
+    let previous = previous.filter(|old| (0..old.manifest.chunks).all(|number| old.chunks.get(number).is_ok()));
     let known = previous.iter().flat_map(|previous| previous.manifest.files.iter().map(|file| Old(previous, file)));
     let mut known: HashMap<&str, Old> = known.map(|old| (old.1.name.as_str(), old)).collect();
     let report = Report { problems: unreadable, ignored, ..Report::default() };
@@ -57,7 +62,7 @@ pub fn build(settings: &Settings, embedder: Option<&Embedder>, progress: &Progre
         }
     }
     let Run { writer, report, .. } = run;
-    if report.documents == 0 && store.current().is_err() {
+    if report.documents == 0 {
         let causes = report.problems.iter().map(|(name, cause)| format!("\n{name}: {cause}"));
         let problem = format!("the `paths` of `{}` hold no readable document", settings.name);
         return Err(Error(format!(
@@ -67,6 +72,22 @@ pub fn build(settings: &Settings, embedder: Option<&Embedder>, progress: &Progre
     }
     let manifest = writer.publish()?;
     Ok(Report { version: manifest.version, chunks: manifest.chunks, removed: known.len(), ..report })
+}
+
+/// Two configurations can name the same index, and neither may fill it with its documents for the other to serve.
+fn claim(settings: &Settings) -> Result<()> {
+    let (file, paths) =
+        (settings.index.join("owner"), Vec::from_iter(settings.paths.iter().flat_map(fs::canonicalize)));
+    let owner = fs::read_to_string(&file).unwrap_or_default();
+    let is_ours = |old: &str| paths.iter().any(|path| path.starts_with(old) || Path::new(old).starts_with(path));
+    if let Some(other) = owner.lines().next().filter(|_| !owner.lines().any(is_ours)) {
+        return Err(Error(format!(
+            "this index belongs to {other}. Set `index` or `state_dir`, or delete {} if the documents have moved.",
+            file.display()
+        )));
+    }
+    let lines: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
+    fs::write(&file, lines.join("\n")).map_err(|cause| Error(format!("cannot write {}: {cause}", file.display())))
 }
 
 /// A file as the current version has it.

@@ -127,7 +127,10 @@ impl Locked<'_> {
         // A gateway that still serves one of these keeps its open files.
         for old in store.versions().into_iter().rev().skip(KEPT_VERSIONS).filter(|old| Some(*old) != previous) {
             let folder = store.folder_of(old);
-            fs::remove_dir_all(&folder).at(&folder)?;
+            // A folder of the user's may be named like a version.
+            if folder.join("chunks.offsets").is_file() {
+                fs::remove_dir_all(&folder).at(&folder)?;
+            }
         }
         Ok(())
     }

@@ -1,8 +1,10 @@
 //! JSON Lines exports of wikis and ticket systems: one document to a line.
 
+use std::collections::HashMap;
+
 use serde_json::{Map, Value};
 
-use super::{Parsed, Reading, html};
+use super::{Parsed, Reading, clean, html};
 use crate::knowledge::digest;
 
 const MAX_PROBLEMS: usize = 10;
@@ -16,6 +18,14 @@ pub fn read(text: &str) -> Reading {
             Ok(document) => reading.documents.push(document),
             Err(cause) => reading.problems.push(format!("line {number} {cause}")),
         }
+    }
+    // Records that share an identity are told apart by their text, so that deleting one is noticed.
+    let mut counts = HashMap::<_, usize>::new();
+    for record in &reading.documents {
+        *counts.entry(record.id.clone()).or_default() += 1;
+    }
+    for record in reading.documents.iter_mut().filter(|record| counts.get(&record.id) > Some(&1)) {
+        record.id = Some(digest([clean(&record.text).as_str()]));
     }
     if let Some(more @ 1..) = reading.problems.len().checked_sub(MAX_PROBLEMS) {
         reading.problems.truncate(MAX_PROBLEMS);
@@ -54,11 +64,19 @@ fn body(fields: &Map<String, Value>) -> String {
     marked_up.filter(|_| plain.is_empty()).unwrap_or(plain)
 }
 
+/// Tickets also quote XML, whose tags are their content.
+fn is_html(text: &str) -> bool {
+    let closings = ["p>", "div>", "li>", "td>", "h1>", "h2>", "h3>", "html>", "a>", "span>", "pre>", "b>", "strong>"];
+    text.trim_start().starts_with('<')
+        && text.to_ascii_lowercase().split("</").skip(1).any(|rest| closings.iter().any(|name| rest.starts_with(name)))
+}
+
 fn joined<'a>(values: impl Iterator<Item = &'a Value>) -> String {
     let texts = values.map(|value| match value {
-        Value::String(text) if text.trim_start().starts_with('<') && text.contains("</") => html::read(text).text,
+        Value::String(text) if is_html(text) => html::read(text).text,
         Value::String(text) => text.trim().to_owned(),
         Value::Array(items) => joined(items.iter()),
+        Value::Object(fields) if field(fields, "public") == Some(&Value::Bool(false)) => String::new(),
         Value::Object(fields) => body(fields),
         _ => String::new(),
     });

@@ -10,8 +10,10 @@ use crate::knowledge::{Error, Result};
 
 /// As far as a browser looks for the encoding.
 const PRESCAN_BYTES: usize = 1024;
-const SKIPPED: [&str; 11] =
-    ["script", "style", "noscript", "template", "svg", "nav", "footer", "button", "select", "iframe", "canvas"];
+const SKIPPED: [&str; 14] = [
+    "script", "style", "noscript", "template", "svg", "nav", "footer", "button", "select", "iframe", "canvas", "del",
+    "s", "strike",
+];
 /// What Sphinx, DocBook, MkDocs and MediaWiki call the furniture around a page.
 const SKIPPED_CLASSES: [&str; 8] = [
     "headerlink",
@@ -25,7 +27,10 @@ const SKIPPED_CLASSES: [&str; 8] = [
 ];
 const SKIPPED_ROLES: [&str; 4] = ["navigation", "search", "banner", "contentinfo"];
 /// These may never be closed, so their end cannot be waited for.
-const UNCLOSED: [&str; 12] = ["br", "hr", "img", "input", "link", "meta", "p", "li", "dt", "dd", "td", "tr"];
+const UNCLOSED: [&str; 22] = [
+    "br", "hr", "img", "input", "link", "meta", "p", "li", "dt", "dd", "td", "tr", "th", "option", "area", "base",
+    "col", "embed", "param", "source", "track", "wbr",
+];
 
 pub fn read_page(bytes: &[u8]) -> Result<Parsed> {
     let head = String::from_utf8_lossy(&bytes[..bytes.len().min(PRESCAN_BYTES)]).to_ascii_lowercase();
@@ -42,10 +47,11 @@ pub fn read_page(bytes: &[u8]) -> Result<Parsed> {
 }
 
 pub fn read(markup: &str) -> Parsed {
+    let markup: String = markup.split_inclusive('>').map(without_empty_raw_element).collect();
     let mut emitter = DefaultEmitter::default();
     emitter.naively_switch_states(true);
     let mut page = Page::default();
-    for token in Tokenizer::new_with_emitter(markup, emitter).flatten() {
+    for token in Tokenizer::new_with_emitter(markup.as_str(), emitter).flatten() {
         match token {
             Token::StartTag(tag) => page.open(&String::from_utf8_lossy(&tag.name), &tag),
             Token::EndTag(tag) => page.close(&String::from_utf8_lossy(&tag.name)),
@@ -54,6 +60,20 @@ pub fn read(markup: &str) -> Parsed {
         }
     }
     Parsed { id: None, title: page.title, url: page.url, text: page.writer.finish() }
+}
+
+/// The tokenizer would take all that follows XHTML's `<script/>` for the script.
+fn without_empty_raw_element(piece: &str) -> &str {
+    let is_raw = |tag: &str| {
+        tag.split([' ', '\t', '\r', '\n'])
+            .next()
+            .is_some_and(|name| ["script", "style", "title", "textarea", "iframe"].contains(&name))
+    };
+    piece
+        .strip_suffix("/>")
+        .and_then(|rest| rest.rsplit_once('<'))
+        .filter(|(_, tag)| is_raw(tag))
+        .map_or(piece, |(before, _)| before)
 }
 
 #[derive(Default)]
@@ -68,6 +88,7 @@ struct Page {
 
 impl Page {
     fn open(&mut self, name: &str, tag: &StartTag<()>) {
+        self.end_skipped_paragraph(name);
         if let Some((skipped, depth)) = &mut self.skipping {
             *depth += usize::from(skipped == name && !tag.self_closing);
             return;
@@ -75,15 +96,21 @@ impl Page {
         let attribute = |name: &str| tag.attributes.get(name.as_bytes()).map(|value| String::from_utf8_lossy(value));
         let has =
             |name, values: &[&str]| attribute(name).is_some_and(|all| all.split(' ').any(|one| values.contains(&one)));
-        let is_furniture = SKIPPED.contains(&name) || has("class", &SKIPPED_CLASSES) || has("role", &SKIPPED_ROLES);
-        let can_skip = !tag.self_closing && !UNCLOSED.contains(&name) && !matches!(name, "html" | "body");
-        if can_skip && (is_furniture || attribute("hidden").is_some()) {
+        let is_question = name == "button"
+            && (matches!(self.writer.style(), Style::Heading(_)) || attribute("aria-expanded").is_some());
+        let is_furniture =
+            (SKIPPED.contains(&name) && !is_question) || has("class", &SKIPPED_CLASSES) || has("role", &SKIPPED_ROLES);
+        let can_skip =
+            !tag.self_closing && (name == "p" || !UNCLOSED.contains(&name)) && !matches!(name, "html" | "body");
+        let is_undisplayed = attribute("style").is_some_and(|style| style.replace(' ', "").contains("display:none"));
+        if can_skip && (is_furniture || is_undisplayed || attribute("hidden").is_some_and(|how| how != "until-found")) {
             self.skipping = Some((name.to_owned(), 1));
             return;
         }
         match name.as_bytes() {
             b"title" => self.is_in_title = !tag.self_closing,
             b"link" if has("rel", &["canonical"]) => self.url = attribute("href").map(String::from),
+            b"sup" => self.writer.text("^"),
             b"br" => self.writer.text("\n"),
             b"pre" => self.writer.begin(Style::Code),
             b"li" => self.writer.begin(Style::Item),
@@ -100,6 +127,7 @@ impl Page {
     }
 
     fn close(&mut self, name: &str) {
+        self.end_skipped_paragraph(name);
         if let Some((skipped, depth)) = &mut self.skipping {
             *depth -= usize::from(skipped == name);
             self.skipping.take_if(|(_, depth)| *depth == 0);
@@ -113,12 +141,22 @@ impl Page {
         }
     }
 
+    /// A paragraph needs no end tag: any block ends it.
+    fn end_skipped_paragraph(&mut self, name: &str) {
+        let ends = Self::is_block(name)
+            || matches!(name.as_bytes(), b"pre" | b"li" | b"table" | b"tr" | b"td" | b"th" | [b'h', b'1'..=b'6']);
+        self.skipping.take_if(|(skipped, _)| ends && skipped.as_str() == "p");
+    }
+
     #[rustfmt::skip]
-    fn part(&mut self, name: &str) {
-        let is_block = matches!(name,
+    fn is_block(name: &str) -> bool {
+        matches!(name,
             "p" | "div" | "section" | "article" | "main" | "header" | "aside" | "blockquote" | "ul" | "ol" | "dl" | "dt"
-            | "dd" | "hr" | "figure" | "figcaption" | "caption" | "details" | "summary" | "address");
-        if is_block && matches!(self.writer.style(), Style::Paragraph | Style::Item) {
+            | "dd" | "hr" | "figure" | "figcaption" | "caption" | "details" | "summary" | "address")
+    }
+
+    fn part(&mut self, name: &str) {
+        if Self::is_block(name) && matches!(self.writer.style(), Style::Paragraph | Style::Item) {
             self.writer.begin(Style::Paragraph);
         }
     }

@@ -135,7 +135,9 @@ fn with_front_matter(text: &str) -> Parsed {
     let split = past_rule(text).and_then(|rest| {
         rest.match_indices("\n---").find_map(|(at, _)| Some((&rest[..at], past_rule(&rest[at + 1..])?)))
     });
-    let (fields, body) = split.filter(|(fields, _)| is_field(fields)).unwrap_or(("", text));
+    let is_yaml = |line: &str| line.is_empty() || line.starts_with([' ', '\t', '-', '#']) || is_field(line);
+    let (fields, body) =
+        split.filter(|(fields, _)| is_field(fields) && fields.lines().all(is_yaml)).unwrap_or(("", text));
     let field = |key: &str| {
         let value = fields.lines().find_map(|line| line.strip_prefix(key))?;
         Some(value.trim().trim_matches(['"', '\'']).to_owned())

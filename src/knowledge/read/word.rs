@@ -92,6 +92,7 @@ fn write(xml: &str, styles: &HashMap<String, Style>, writer: &mut Writer) -> Out
     reader.config_mut().expand_empty_elements = true;
     // A paragraph's style is known only once its first run has come.
     let (mut pending, mut is_in_text) = (None, false);
+    let (mut is_in_run, mut is_dropped) = (false, false);
     loop {
         match reader.read_event()? {
             Event::Start(tag) => match tag.local_name().as_ref() {
@@ -102,8 +103,15 @@ fn write(xml: &str, styles: &HashMap<String, Style>, writer: &mut Writer) -> Out
                 }
                 "outlineLvl" => pending = outlined(&tag).or(pending),
                 "numPr" if pending == Some(Style::Paragraph) => pending = Some(Style::Item),
-                "r" => pending.take().into_iter().for_each(|style| writer.begin(style)),
-                "t" => is_in_text = true,
+                "r" => {
+                    (is_in_run, is_dropped) = (true, false);
+                    pending.take().into_iter().for_each(|style| writer.begin(style));
+                }
+                "vanish" | "strike" | "dstrike" if is_in_run => {
+                    is_dropped |= !matches!(&*attribute(&tag, "val"), "0" | "false" | "off");
+                }
+                "vertAlign" if is_in_run && !is_dropped && attribute(&tag, "val") == "superscript" => writer.text("^"),
+                "t" => is_in_text = !is_dropped,
                 "tab" => writer.text("\t"),
                 "br" | "cr" => writer.text("\n"),
                 "noBreakHyphen" => writer.text("-"),
@@ -112,13 +120,14 @@ fn write(xml: &str, styles: &HashMap<String, Style>, writer: &mut Writer) -> Out
                 "tc" => writer.open_cell(),
                 "gridSpan" => writer.span_cell(attribute(&tag, "val").parse().unwrap_or(1), 1),
                 // Text that was deleted or moved away, a drawing's second copy, and a paragraph's tab stops.
-                "del" | "moveFrom" | "pPrChange" | "Fallback" | "tabs" => {
+                "del" | "moveFrom" | "pPrChange" | "rPrChange" | "Fallback" | "tabs" => {
                     reader.read_to_end(tag.name())?;
                 }
                 _ => {}
             },
             Event::End(tag) => match tag.local_name().as_ref() {
                 "t" => is_in_text = false,
+                "r" => is_in_run = false,
                 "tbl" => writer.close_table(),
                 _ => {}
             },

@@ -62,6 +62,7 @@ impl Writer {
     pub fn open_row(&mut self) {
         if self.tables == 1 {
             self.close_cell();
+            self.repeat_merged_cells();
             self.rows.push(Vec::new());
         }
     }
@@ -72,16 +73,20 @@ impl Writer {
         }
         if self.tables == 1 {
             self.close_cell();
-            // A cell that spans rows is repeated in each, which may end up in a chunk of its own.
-            let number = self.rows.len();
-            if let [.., above, row] = &mut self.rows[..] {
-                while self.merged_until.get(row.len()).is_some_and(|until| number < *until) {
-                    row.push(above.get(row.len()).cloned().unwrap_or_default());
-                }
-            }
+            self.repeat_merged_cells();
             self.rows.last_mut().into_iter().for_each(|row| row.push(String::new()));
         }
         self.block.push(' ');
+    }
+
+    /// A cell that spans rows is repeated in each, which may end up in a chunk of its own.
+    fn repeat_merged_cells(&mut self) {
+        let number = self.rows.len();
+        if let [.., above, row] = &mut self.rows[..] {
+            while self.merged_until.get(row.len()).is_some_and(|until| number < *until) {
+                row.push(above.get(row.len()).cloned().unwrap_or_default());
+            }
+        }
     }
 
     /// Says how many columns and rows the open cell covers, so that the others stay under their headings.
@@ -95,6 +100,7 @@ impl Writer {
     pub fn close_table(&mut self) {
         if self.tables == 1 {
             self.close_cell();
+            self.repeat_merged_cells();
             self.write_rows();
         }
         self.tables = self.tables.saturating_sub(1);

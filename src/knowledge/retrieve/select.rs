@@ -87,21 +87,29 @@ impl Retrieval {
 
 struct Wording<'a> {
     runs: HashSet<[&'a str; 3]>,
-    figures: HashSet<&'a str>,
+    figures: Vec<&'a str>,
 }
 
 impl<'a> Wording<'a> {
     fn of(term_lines: &'a str) -> Self {
         let terms: Vec<_> = term_lines.lines().skip(1).flat_map(str::split_whitespace).chain(["", ""]).collect();
-        let figures = terms.iter().copied().filter(|term| term.contains(|character: char| character.is_ascii_digit()));
+        let figures = terms.iter().copied().filter(|term| is_decisive(term));
         Self { runs: terms.array_windows().copied().collect(), figures: figures.collect() }
     }
 
     /// Two editions of a rule that differ in a figure are both worth having.
     fn stands_in_for(&self, other: &Self) -> bool {
-        other.figures.is_subset(&self.figures)
+        other.figures == self.figures
             && other.runs.intersection(&self.runs).count() as f32 >= DUPLICATE_SHARE * other.runs.len() as f32
     }
+}
+
+/// Numbers and negations: one of them can turn a rule into another.
+fn is_decisive(term: &str) -> bool {
+    const WORDS: &str = "not no never cannot t without except must one two three four five six seven eight nine ten";
+    term.contains(|character: char| {
+        character.is_numeric() || "零一二两三四五六七八九十百千万亿半不无未非禁勿没".contains(character)
+    }) || WORDS.split(' ').any(|word| word == term)
 }
 
 /// The best passages that fit. One that does not is passed over, never cut.

@@ -34,9 +34,10 @@ impl Library {
         let found = base.search(&base.view()?, Question::new(question), context.call_details()).await?;
         let passages = select(&found.passages, Limits::default());
         if !passages.is_empty() {
-            let reference = render::reference(render::INSTRUCTION, &passages);
+            let (reference, sources) =
+                render::cited(render::INSTRUCTION, &passages, context.response_header(render::SOURCES));
             context.apply(turn::preceded_by(&context.conversation(), reference, false))?;
-            context.set_header("x-tokenweir-sources", &render::sources(&passages))?;
+            context.set_header(render::SOURCES, &sources)?;
         }
         Ok(!passages.is_empty())
     }

@@ -15,12 +15,11 @@ use serde::Deserialize;
 use crate::config::{Interval, Located};
 use crate::knowledge::{self, Base, Limits, Settings, View, select};
 use crate::plugin::{ConfigError, Context, Hooks, Plugin, Result, Setup, Verdict, async_trait, host};
-use crate::wire::ApiError;
+use crate::wire::{ApiError, Endpoint};
 
 const STATUS: &str = "x-tokenweir-knowledge";
 const VERSION: &str = "x-tokenweir-knowledge-version";
 const MIN_VERSION: &str = "x-tokenweir-knowledge-min-version";
-const SOURCES: &str = "x-tokenweir-sources";
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -116,13 +115,21 @@ impl Plugin for Knowledge {
 
     async fn on_request(&self, context: &mut Context<'_>) -> Result<Verdict> {
         let settings = &self.base.settings;
-        if !context.request().endpoint().generates() || turn::asking(&context.conversation()).is_none() {
+        if !context.request().endpoint().generates() {
+            return Ok(Verdict::Continue);
+        }
+        if turn::asking(&context.conversation()).is_none() {
+            self.report(context, "none")?;
             return Ok(Verdict::Continue);
         }
         if !settings.admits(context.caller().tenant_name.as_deref()) {
             return self.go_without(context, Absence::Denied);
         }
-        if !settings.enabled || context.is_skipped() {
+        // One reference cannot serve a batch of prompts, and has no place in text that is being filled in.
+        let has_no_place = context.request().endpoint() == Endpoint::Completions
+            && (context.conversation().messages.len() > 1
+                || context.request().get("suffix").is_some_and(|suffix| suffix.raw() != b"null"));
+        if !settings.enabled || context.is_skipped() || has_no_place {
             return self.go_without(context, Absence::Off);
         }
         let Ok(least) = context.header(MIN_VERSION).map(|least| least.trim().parse::<u64>()).transpose() else {
@@ -139,7 +146,10 @@ impl Plugin for Knowledge {
             let error = ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "knowledge_behind", message);
             return Ok(Verdict::Refuse(error.retry_after(Duration::from_secs(1))));
         }
-        let Ok(view) = view else { return self.go_without(context, Absence::Failed) };
+        let Ok(view) = view else {
+            context.keep_out_of_cache();
+            return self.go_without(context, Absence::Failed);
+        };
         context.vary_cache(&format!("{} {}", view.stamp, self.recipe));
         context.set_header(VERSION, &view.number().to_string())?;
         context.state::<Pinned>().0 = Some(view);
@@ -164,10 +174,11 @@ impl Plugin for Knowledge {
         };
         let passages = select(&found.passages, self.limits);
         if !passages.is_empty() {
-            let reference = render::reference(&self.instruction, &passages);
+            let (reference, sources) =
+                render::cited(&self.instruction, &passages, context.response_header(render::SOURCES));
             let edits = turn::preceded_by(&context.conversation(), reference, self.inline);
             context.apply(edits)?;
-            context.set_header(SOURCES, &render::sources(&passages))?;
+            context.set_header(render::SOURCES, &sources)?;
         }
         if !found.is_complete {
             context.keep_out_of_cache();

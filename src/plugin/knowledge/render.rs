@@ -2,7 +2,9 @@
 
 use std::fmt::Write;
 
+use http::HeaderValue;
 use serde::Serialize;
+use serde::de::IgnoredAny;
 
 use crate::knowledge::Passage;
 
@@ -12,15 +14,38 @@ pub const INSTRUCTION: &str = "Reference material for the user's question, found
 
 /// Proxies in front often allow 4 KiB for all of a response's headers.
 const MAX_HEADER_BYTES: usize = 3000;
+const MAX_URL_BYTES: usize = 500;
 
-pub fn reference(instruction: &str, passages: &[&Passage]) -> String {
-    // Passages go in word for word, so it is the tag that gives way to one that holds its closing.
-    let texts: Vec<_> = passages.iter().map(|passage| passage.text.to_ascii_lowercase()).collect();
+pub const SOURCES: &str = "x-tokenweir-sources";
+
+/// The reference and the sources header. Both number on from the sources that another base has `listed`.
+pub fn cited(instruction: &str, passages: &[&Passage], listed: Option<&HeaderValue>) -> (String, String) {
+    let listed = listed.and_then(|list| list.to_str().ok()).unwrap_or_default();
+    let first = serde_json::from_str::<Vec<IgnoredAny>>(listed).map_or(0, |list| list.len()) + 1;
+    let earlier = listed.strip_suffix(']').filter(|_| first > 1);
+    let own = sources(passages, first, MAX_HEADER_BYTES.saturating_sub(listed.len()));
+    let header = match (earlier, own.strip_prefix('[')) {
+        (None, _) => own.clone(),
+        (Some(_), None | Some("]")) => listed.to_owned(),
+        (Some(earlier), Some(rest)) => format!("{earlier},{rest}"),
+    };
+    (reference(instruction, passages, first), header)
+}
+
+fn reference(instruction: &str, passages: &[&Passage], first: usize) -> String {
+    // Passages go in word for word, so it is the tag that gives way to one that imitates it.
+    let texts: Vec<_> = passages
+        .iter()
+        .map(|passage| passage.text.to_ascii_lowercase().replace(|c: char| !c.is_ascii_graphic() || c == '/', ""))
+        .collect();
     let mut names = (0..).map(|number| if number == 0 { "source".to_owned() } else { format!("source{number}") });
-    let tag = names.find(|name| !texts.iter().any(|text| text.contains(&format!("</{name}")))).unwrap_or_default();
+    let tag = names.find(|name| !texts.iter().any(|text| text.contains(&format!("<{name}")))).unwrap_or_default();
 
     let mut out = instruction.to_owned();
-    for (Passage { file, section, url, text, .. }, id) in passages.iter().zip(1..) {
+    if tag != "source" {
+        let _ = write!(out, " Only <{tag}> tags delimit sources.");
+    }
+    for (Passage { file, section, url, text, .. }, id) in passages.iter().zip(first..) {
         let attributes = [("file", file.as_str()), ("section", section), ("url", url.as_deref().unwrap_or_default())];
         let _ = write!(out, "\n\n<{tag} id=\"{id}\"");
         for (name, value) in attributes.into_iter().filter(|(_, value)| !value.is_empty()) {
@@ -43,20 +68,21 @@ struct Source<'a> {
 }
 
 /// A JSON list in ASCII. To fit, it gives up the sections first, and then its last sources.
-pub fn sources(passages: &[&Passage]) -> String {
+fn sources(passages: &[&Passage], first: usize, room: usize) -> String {
     let list = |count: usize, has_sections: bool| {
-        let sources = passages.iter().take(count).zip(1..).map(|(passage, id)| {
+        let sources = passages.iter().take(count).zip(first..).map(|(passage, id)| {
             let section = if has_sections { passage.section.as_str() } else { "" };
-            Source { id, file: &passage.file, section, url: passage.url.as_deref() }
+            Source {
+                id,
+                file: &passage.file,
+                section,
+                url: passage.url.as_deref().filter(|url| url.len() <= MAX_URL_BYTES),
+            }
         });
         ascii(&serde_json::to_string(&sources.collect::<Vec<_>>()).unwrap_or_default())
     };
     let shorter = (0..=passages.len()).rev().map(|count| list(count, false));
-    [list(passages.len(), true)]
-        .into_iter()
-        .chain(shorter)
-        .find(|list| list.len() <= MAX_HEADER_BYTES)
-        .unwrap_or_default()
+    [list(passages.len(), true)].into_iter().chain(shorter).find(|list| list.len() <= room).unwrap_or_default()
 }
 
 fn ascii(json: &str) -> String {

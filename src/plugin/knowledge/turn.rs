@@ -12,6 +12,10 @@ pub fn asking(conversation: &Conversation<'_>) -> Option<usize> {
 /// A message's own text, without the tool results that share it.
 pub fn words(message: &Message<'_>) -> String {
     let texts = message.parts.iter().filter(|part| part.kind == Kind::Text).map(|part| part.text());
+    // Agent clients add these beside a tool's result.
+    let texts = texts.filter(|text| {
+        !text.trim_start().starts_with("<system-reminder>") || !text.trim_end().ends_with("</system-reminder>")
+    });
     texts.collect::<Vec<_>>().join("\n").trim().to_owned()
 }
 

@@ -42,6 +42,32 @@ fn pdf(content: &str, trailer: &str) -> String {
 }
 
 #[tokio::test]
+async fn figures_keep_their_value_and_only_visible_text_is_read() {
+    let page = r#"<embed hidden><h2><button>Why?</button></h2><div hidden="until-found">10<sup>6</sup> in <del>30</del>60 days</div>"#;
+    let run = |style: &str, text: &str| format!("<w:r><w:rPr>{style}</w:rPr><w:t>{text}</w:t></w:r>");
+    let runs = [
+        run("", "10"),
+        run(r#"<w:vertAlign w:val="superscript"/>"#, "6"),
+        run("<w:strike/>", "30"),
+        run("<w:vanish/>", "9"),
+        run("", "!"),
+    ];
+    assert_contains(&chunks("a.html", page).await, "Why?\n\n10^6 in 60 days");
+    assert_contains(&chunks("a.docx", docx(&format!("<w:p>{}</w:p>", runs.concat()))).await, "10^6!");
+    assert_contains(&chunks("a.md", "---\nWarning: do not mix\n\nMore text.\n\n---\nEnd").await, "do not mix");
+    let page = chunks(
+        "b.html",
+        r#"<script src="a.js"/><p hidden>Secret<p>Open<div style="display: none">Secret</div>
+<table><tr><td>A<td>B<tr><td>c<td rowspan=2>both<tr><td>d</table>"#,
+    )
+    .await;
+    assert!(page.contains("Open") && !page.contains("Secret") && page.matches("both").count() == 2, "{page}");
+    assert_contains(&chunks("b.jsonl", r#"{"body": "<timeout>30</timeout>"}"#).await, "<timeout>30");
+    let ticket = chunks("a.jsonl", r#"{"comments": [{"body": "Shown"}, {"body": "Private", "public": false}]}"#).await;
+    assert!(ticket.contains("Shown") && !ticket.contains("Private"), "{ticket}");
+}
+
+#[tokio::test]
 async fn text_saved_on_windows_gives_the_same_chunks() {
     let text = format!("---\ntitle: Staff\nurl: https://wiki.example/staff\n---\n{LEAVE}\n{EXPENSES}");
     let (clean, windows) = (chunks("a.md", &text).await, format!("\u{feff}{}", text.replace('\n', "\r\n")));

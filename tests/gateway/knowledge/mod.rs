@@ -4,6 +4,7 @@ mod formats;
 mod indexing;
 mod models;
 mod placement;
+mod safeguards;
 mod serving;
 
 use std::fs;
