@@ -96,7 +96,14 @@ fn cases() -> Vec<Case> {
         }
     }
     let script = concat!("script: { file: '", env!("CARGO_MANIFEST_DIR"), "/plugins/simplest.luau' }");
-    for plugin in [script, &format!("callout: {{ url: 'http://{COLLECTOR}' }}"), "redact", "compress: { max_tokens: 4000 }", "escalate", "watch"] {
+    for plugin in [
+        script,
+        &format!("callout: {{ url: 'http://{COLLECTOR}' }}"),
+        "redact",
+        "compress: { max_tokens: 4000 }",
+        "escalate",
+        "watch",
+    ] {
         let (name, route) = (plugin.split(':').next().unwrap_or_default(), format!("plugins: [{plugin}]"));
         cases.push(Case { route: route.clone(), ..agent(&format!("Plugin `{name}`"), Chat) });
         cases.push(Case { route, ..streamed(&format!("Plugin `{name}`, streamed"), Chat) });

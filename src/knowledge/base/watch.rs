@@ -6,6 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::Base;
 use crate::knowledge::answers::{AnswerFile, Answers};
+use crate::knowledge::index::owner;
 use crate::knowledge::retrieve::embed;
 use crate::knowledge::{Error, Result, Store, Version, View, check, metrics};
 use crate::model::spawn_low_priority;
@@ -71,7 +72,7 @@ impl Base {
         let version = match self.view() {
             Ok(_) if follower.opened == opened && follower.vanished == vanished => return Ok(()),
             Ok(view) if follower.opened == opened => view.version.clone(),
-            _ => Arc::new(Version::open(&folder)?),
+            _ => owner::check(&self.settings).and_then(|()| Version::open(&folder))?.into(),
         };
         *self.view.write() = Ok(Arc::new(View::new(version, vanished.clone(), follower.answers.clone())));
         metrics::VERSION.set(&[&self.settings.name], number);

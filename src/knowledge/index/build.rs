@@ -7,6 +7,7 @@ use std::path::Path;
 use indicatif::ProgressBar;
 
 use super::manifest::SourceFile;
+use super::owner;
 use super::{Chunk, Document, Store, Version, Writer};
 use crate::knowledge::sources::{Fingerprint, Sources};
 use crate::knowledge::{Error, Result, Settings, digest, read_file, split};
@@ -36,7 +37,7 @@ pub fn build(settings: &Settings, embedder: Option<&Embedder>, progress: &Progre
     unreadable.extend(outward_links.into_iter().map(|name| (name, outward.to_owned())));
     let store = Store::new(&settings.index);
     let mut writer = Writer::create(&store, settings, embedder)?;
-    claim(settings)?;
+    owner::claim(settings)?;
     writer.progress = progress.clone();
     progress.set_length(files.values().flat_map(fs::metadata).map(|file| file.len()).sum());
 
@@ -72,22 +73,6 @@ pub fn build(settings: &Settings, embedder: Option<&Embedder>, progress: &Progre
     }
     let manifest = writer.publish()?;
     Ok(Report { version: manifest.version, chunks: manifest.chunks, removed: known.len(), ..report })
-}
-
-/// Two configurations can name the same index, and neither may fill it with its documents for the other to serve.
-fn claim(settings: &Settings) -> Result<()> {
-    let (file, paths) =
-        (settings.index.join("owner"), Vec::from_iter(settings.paths.iter().flat_map(fs::canonicalize)));
-    let owner = fs::read_to_string(&file).unwrap_or_default();
-    let is_ours = |old: &str| paths.iter().any(|path| path.starts_with(old) || Path::new(old).starts_with(path));
-    if let Some(other) = owner.lines().next().filter(|_| !owner.lines().any(is_ours)) {
-        return Err(Error(format!(
-            "this index belongs to {other}. Set `index` or `state_dir`, or delete {} if the documents have moved.",
-            file.display()
-        )));
-    }
-    let lines: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
-    fs::write(&file, lines.join("\n")).map_err(|cause| Error(format!("cannot write {}: {cause}", file.display())))
 }
 
 /// A file as the current version has it.

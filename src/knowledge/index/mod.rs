@@ -7,6 +7,7 @@ mod build;
 mod chunks;
 mod keywords;
 mod manifest;
+pub mod owner;
 mod store;
 mod vectors;
 mod writer;

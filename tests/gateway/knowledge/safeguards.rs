@@ -24,6 +24,7 @@ async fn indexing_spares_foreign_folders_foreign_indexes_and_an_unmounted_base()
     assert!(handbook.path("index/v1").is_dir());
     fs::write(handbook.path("index/owner"), "/other/docs").unwrap();
     assert_contains(&handbook.kb("index", &[]).await.1, "belongs to /other/docs");
+    assert_eq!(handbook.reference(&handbook.routed("").start().await, VPN_QUESTION).await, "");
     fs::remove_dir_all(handbook.path("docs")).unwrap();
     fs::create_dir(handbook.path("docs")).unwrap();
     assert_contains(&handbook.kb("index", &[]).await.1, "Mount it");
