@@ -35,10 +35,6 @@ pub const CONTESTANTS: &[Contestant] = &[
          --history-backend none --log-level warn",
     ),
     Contestant::tokenweir("tokenweir", "{}"),
-    Contestant {
-        workloads: &["small", "large", "event"],
-        ..Contestant::tokenweir("no-wake-interval", "wake_interval: 0s")
-    },
     Contestant { workloads: &["throughput"], ..Contestant::tokenweir("one-thread", "{}") },
     Contestant { workloads: &["throughput"], ..Contestant::tokenweir("two-threads", "threads: 2") },
     Contestant { workloads: &["small"], ..Contestant::tokenweir("no-ledger", "ledger: false") },

@@ -29,7 +29,6 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::time::Duration;
 
 pub use balance::{AdaptiveConfig, Affinity, Balance, Factor, LatencyConfig, Percent, PrefixConfig, Score, Tag};
 pub use budget::{BudgetConfig, BudgetShare, CalendarUnit, Downgrade, LedgerConfig, RequestCap};
@@ -64,8 +63,6 @@ pub struct Config {
     pub tls: Option<TlsConfig>,
     pub admin: Option<AdminConfig>,
     pub threads: Option<NonZeroUsize>,
-    /// How often a busy request thread wakes at most.
-    pub wake_interval: Located<Interval>,
     pub state_dir: Option<FilePath>,
     pub access_log: AccessLogTarget,
     pub tracing: Tracing,
@@ -115,7 +112,6 @@ impl Default for Config {
             tls: None,
             admin: None,
             threads: None,
-            wake_interval: Located::new(Interval(Duration::from_micros(250))),
             state_dir: None,
             access_log: AccessLogTarget::Stdout,
             tracing: Tracing::default(),

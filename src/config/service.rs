@@ -45,7 +45,6 @@ const FIXED_AT_START: &[&[&str]] = &[
     &["listen"],
     &["admin", "listen"],
     &["threads"],
-    &["wake_interval"],
     &["state_dir"],
     &["access_log"],
     &["body_memory"],

@@ -33,10 +33,6 @@ impl Config {
         self.check_tenants()?;
         self.check_jwt()?;
         self.check_exposure()?;
-        if self.wake_interval.0 > std::time::Duration::from_millis(10) {
-            let message = "`wake_interval` delays every event, so it can be 10ms at most. Give a time such as 250us.";
-            return Err(self.wake_interval.place.error(message));
-        }
         if self.heartbeat.0.is_zero() {
             return Err(self.heartbeat.place.error("`heartbeat` cannot be zero. Give a time such as 15s."));
         }

@@ -6,7 +6,6 @@ mod client;
 mod detach;
 mod life;
 mod listen;
-mod moderation;
 mod passthrough;
 mod pressure;
 mod protocol;
@@ -62,11 +61,10 @@ pub enum StartError {
 /// The runtime that serves requests. With one thread, nothing needs to be stolen or handed over.
 pub fn runtime(config: &Config) -> io::Result<tokio::runtime::Runtime> {
     let threads = config.threads.map_or_else(std::thread::available_parallelism, Ok)?.get();
-    let mut builder = if threads == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
-    if !config.wake_interval.0.is_zero() {
-        moderation::install(&mut builder, config.wake_interval.0);
+    match threads {
+        1 => Builder::new_current_thread().enable_all().build(),
+        _ => Builder::new_multi_thread().worker_threads(threads).enable_all().build(),
     }
-    builder.worker_threads(threads).enable_all().build()
 }
 
 /// The request's path and the services behind it, with no listener.
@@ -119,7 +117,6 @@ impl Server {
         let pipeline = pipeline(snapshot, memory)?;
         let (services, quotas) = (&pipeline.services, pipeline.snapshot.quotas());
         let changes = life::Changes::new(&services.telemetry.metrics)?;
-        moderation::watch(&services.telemetry.metrics.in_flight);
         start_probes(&pipeline.snapshot);
         pipeline.prepare_cache();
         if let Some(old) = &mut predecessor {

@@ -25,7 +25,9 @@ async fn only_call(gateway: &Gateway, answer: &Received) -> Value {
 async fn the_prompt_as_plugins_left_it_and_the_answer_are_read_by_request_id() {
     let main = sound_provider().await;
     let source = r#"
-        function on_request(request) request:set("temperature", 0); gateway.ask("private", "Hello") end
+        function on_request(request)
+          request:set("temperature", 0); request:vary_cache("Saturday"); gateway.ask("private", "Hello")
+        end
         function on_miss(request) request:insert(1, "system", "今天是星期六") end"#;
     let gateway = with_script(Setup::standard(&main), source)
         .route("capture: on")
