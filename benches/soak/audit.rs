@@ -1,6 +1,7 @@
 //! What must hold once the mixed traffic has ended.
 
 use std::process::Command;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
@@ -10,7 +11,7 @@ use tokenweir::simulator::Gate;
 use tokio::time::sleep;
 
 use crate::mixed::SLOTS;
-use crate::providers::{GATE, Providers};
+use crate::providers::{GATE, Providers, RESETS};
 use crate::rig::{Gateway, Rig, client};
 use crate::visits::{RESTLESS, STEADY, Seen, chat, post};
 use crate::{Result, check};
@@ -41,11 +42,12 @@ pub async fn ledger(rig: &Rig, gateway: &Gateway, providers: &Providers, seen: &
         check(kept > 0.0 && (kept - logged).abs() < 1e-5 && kept == shared, &claim)?;
     }
 
-    // An attempt can be cancelled before it arrives, but none may arrive unrecorded.
-    let received = providers.flaky.received() + providers.spare.received();
+    // An attempt can be cancelled before it arrives, but none may be answered unrecorded. A reset on a reused
+    // connection looks like an idle one being closed, and is sent again within the same attempt.
+    let received = providers.flaky.received() + providers.spare.received() - RESETS.load(Relaxed);
     check(
         received as f64 <= number(&ledger["total"]["attempts"]),
-        &format!("the providers' {received} calls are in it"),
+        &format!("the providers' {received} answers are in it"),
     )?;
 
     let row = ledger["rows"].as_array().into_iter().flatten().find(|row| row["tenant"] == STEADY).ok_or("no row")?;

@@ -57,10 +57,11 @@ pub async fn run(rig: &Rig) -> Result<()> {
         Seen { streams: all.streams + one.streams, steady_tokens: all.steady_tokens + one.steady_tokens, ..all }
     });
     println!("{} streams. Calls by how they ended: {:?}", seen.streams, seen.endings);
-    let peak =
-        |half: &[(f64, usize)]| half.iter().fold((0.0, 0), |peak, level| (level.0.max(peak.0), level.1.max(peak.1)));
+    // The allocator keeps a burst's memory for a while, so it is the floor that shows a leak.
+    let floor =
+        |half: &[(f64, usize)]| half.iter().fold(half[0], |low, level| (level.0.min(low.0), level.1.min(low.1)));
     let (early, late) = levels.split_at(levels.len() / 2);
-    let (early, late) = (peak(early), peak(late));
+    let (early, late) = (floor(early), floor(late));
     check(late.0 <= early.0 * 1.1, "memory in the second half is within 10% of the first half's")?;
     // Idle connections to providers come and go.
     check(late.1 <= early.1 + 16, "descriptors are level")?;

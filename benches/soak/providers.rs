@@ -1,11 +1,12 @@
 //! The providers of the mixed traffic. A word in the prompt chooses the answer.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use memchr::memmem;
 use parking_lot::Mutex;
 use tokenweir::simulator::openai::Answer;
-use tokenweir::simulator::{Fault, Gate, Reply, Request, Simulator, Turn, flaky_with};
+use tokenweir::simulator::{Fault, Gate, Reply, Request, Simulator, Step, Turn, flaky_with};
 
 use crate::Result;
 use crate::rig::machine::{COLLECTOR, PROVIDER, SPARE_PROVIDER};
@@ -18,6 +19,9 @@ const FLOOD_EVENT_BYTES: usize = 16 << 10;
 
 /// What a `hold` waits for.
 pub static GATE: Mutex<Option<Gate>> = Mutex::new(None);
+
+/// Calls that got a reset in place of a header.
+pub static RESETS: AtomicU64 = AtomicU64::new(0);
 
 pub struct Providers {
     /// Fails one call in ten before its content, and one stream in two hundred by silence.
@@ -35,7 +39,11 @@ impl Providers {
             if Answer::to(request).is_streamed() { stalling(request) } else { answer(request) }
         };
         let failing = flaky_with(0.1, 1, Fault::QUICK.to_vec(), slow);
-        let flaky = move |request: &Request| if asks(request, "hold") { answer(request) } else { failing(request) };
+        let flaky = move |request: &Request| {
+            let reply = if asks(request, "hold") { answer(request) } else { failing(request) };
+            RESETS.fetch_add(matches!(reply.prelude[..], [Step::Reset]).into(), Relaxed);
+            reply
+        };
         let spare = |request: &Request| Turn { text: text(), ..Turn::default() }.reply(request);
         Ok(Self {
             flaky: Simulator::start(PROVIDER, flaky).await?,
